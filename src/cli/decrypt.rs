@@ -1,0 +1,11 @@
+//! `tiphys decrypt`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(
+    _args: Args,
+    _settings: crate::config::Settings,
+) -> anyhow::Result<std::process::ExitCode> {
+    todo!()
+}

@@ -1,0 +1,110 @@
+//! Follows the configuration file as it changes.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Config, Error};
+use crate::telemetry::metrics;
+
+/// Checks what only a higher layer understands, such as the parameters under `defaults`.
+type Check = fn(&Config) -> Result<(), String>;
+
+/// The last good configuration.
+pub struct LiveConfig {
+    path: Option<PathBuf>,
+    check: Check,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// The file's text at the last look, or why it could not be read.
+    seen: Result<String, String>,
+    config: Arc<Config>,
+}
+
+impl LiveConfig {
+    /// Loads the file, if there is one. At start a bad file is an error: there is no good one to keep.
+    pub fn load(path: Option<PathBuf>, check: Check) -> Result<Self, Error> {
+        let seen = path.as_deref().map_or(Ok(String::new()), read);
+        let config = parse(&seen, check).map_err(|cause| Error::File {
+            path: path.clone().unwrap_or_default(),
+            cause,
+        })?;
+        metrics::config_valid(true);
+        Ok(Self {
+            path,
+            check,
+            state: Mutex::new(State { seen, config }),
+        })
+    }
+
+    /// The configuration as of now. Comparing the text costs microseconds and, unlike a watch on
+    /// the file, cannot miss the symlink swap by which Kubernetes updates a ConfigMap.
+    pub fn current(&self) -> Arc<Config> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(path) = &self.path else {
+            return state.config.clone();
+        };
+        let now = read(path);
+        if now != state.seen {
+            // A file that is being rewritten is empty for a moment, and empty means "allow all".
+            let parsed = match &now {
+                Ok(text) if text.trim().is_empty() => {
+                    Err("it is empty; write {} to mean that".into())
+                }
+                _ => parse(&now, self.check),
+            };
+            metrics::config_valid(parsed.is_ok());
+            match parsed {
+                Ok(config) => {
+                    tracing::info!(file = %path.display(), "configuration reloaded");
+                    state.config = config;
+                }
+                Err(cause) => tracing::error!(
+                    file = %path.display(),
+                    cause,
+                    "the changed configuration is not valid; keeping the last good one"
+                ),
+            }
+            state.seen = now;
+        }
+        state.config.clone()
+    }
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    std::fs::read_to_string(path).map_err(|error| match error.kind() {
+        std::io::ErrorKind::InvalidData => "it is not UTF-8; save it as UTF-8".into(),
+        _ => error.to_string(),
+    })
+}
+
+fn parse(text: &Result<String, String>, check: Check) -> Result<Arc<Config>, String> {
+    let config = Config::parse(text.as_ref()?)?;
+    check(&config)?;
+    Ok(Arc::new(config))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_emptied_or_removed_file_keeps_the_last_good_one() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("config.yaml");
+        std::fs::write(&path, "ports: [1]").unwrap();
+        let live = LiveConfig::load(Some(path.clone()), |_| Ok(())).unwrap();
+        for (text, port) in [
+            ("ports: [2]", 2),
+            ("port: [3]", 2),
+            ("", 2),
+            ("ports: [4]", 4),
+        ] {
+            std::fs::write(&path, text).unwrap();
+            assert_eq!(live.current().ports, Some(vec![port]), "{text}");
+        }
+        std::fs::remove_file(&path).unwrap();
+        assert_eq!(live.current().ports, Some(vec![4]));
+    }
+}

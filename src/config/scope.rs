@@ -1,0 +1,58 @@
+//! On whose behalf work is done.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Config, Policy};
+use crate::telemetry::Progress;
+
+/// How a request treats the caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheUse {
+    /// Read and fill them.
+    Normal,
+    /// A repeated request, which is how a hard refresh looks: ask again, and keep the answers.
+    Refresh,
+    /// `cache: "false"`: ask again, and keep nothing.
+    Bypass,
+}
+
+/// One request, as the services see it.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// The AppProject; empty if Argo CD did not say.
+    pub project: String,
+    /// The Application, as Argo CD names it.
+    pub app: String,
+    /// The commit, or a chart's version.
+    pub revision: String,
+    /// The configuration as it was when the request began.
+    pub config: Arc<Config>,
+    /// What that grants the project.
+    pub policy: Arc<Policy>,
+    /// How to treat the caches.
+    pub cache: CacheUse,
+    /// When the answer is due. Retries end before it.
+    pub deadline: Option<Instant>,
+    /// Whether this is a person's own command, which may use their helm and registry logins.
+    pub as_user: bool,
+    /// Where to say what is being waited for.
+    pub progress: Progress,
+}
+
+impl Scope {
+    /// A scope for `project` with no app and no deadline.
+    pub fn new(config: Arc<Config>, project: &str) -> Self {
+        Self {
+            project: project.to_owned(),
+            app: String::new(),
+            revision: String::new(),
+            policy: Arc::new(Policy::of(&config, project)),
+            config,
+            cache: CacheUse::Normal,
+            deadline: None,
+            as_user: false,
+            progress: Progress::default(),
+        }
+    }
+}

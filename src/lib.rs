@@ -1,0 +1,30 @@
+//! Tiphys renders helmfiles and Helm charts with SOPS-encrypted values for Argo CD.
+//!
+//! The modules are listed by layer, and each imports only from its own layer and those below it.
+//! The library exists for the binary and its tests; it is not a stable interface.
+
+// Entries.
+pub mod cli;
+pub mod cmp;
+pub mod shim;
+pub mod wrapper;
+
+// One request.
+pub mod render;
+
+// Services.
+pub mod charts;
+pub mod release;
+pub mod secrets;
+
+// Parts.
+pub mod aws;
+pub mod helm;
+pub mod manifest;
+pub mod process;
+pub mod sops;
+pub mod workspace;
+
+// Base.
+pub mod config;
+pub mod telemetry;

@@ -1,0 +1,1 @@
+//! One `helm template`: its inputs, its cache key, its run.

@@ -1,0 +1,1 @@
+//! The SOPS format: parse, decrypt, verify. No I/O.

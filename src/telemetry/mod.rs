@@ -1,0 +1,30 @@
+//! Logs, metrics, and the progress of one request.
+
+pub mod metrics;
+mod progress;
+
+pub use progress::{Phase, Progress, Step};
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Sends this crate's logs to stderr. Libraries stay silent at every level, because the AWS SDK and
+/// the HTTP stack log requests, and with them keys and tokens.
+pub fn init_logs(json: bool, level: Level) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .log_internal_errors(false);
+    let lines = if json {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        lines.boxed()
+    };
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    // Only a second call fails, and then logging is set up already.
+    let _ = tracing_subscriber::registry()
+        .with(lines.with_filter(ours))
+        .try_init();
+}

@@ -1,0 +1,139 @@
+//! What one request is doing and where its time went.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A kind of work. Phases overlap, so their times do not add up to the request's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Waiting for a turn.
+    Queue,
+    /// Receiving and unpacking the repository.
+    Upload,
+    /// Running helmfile.
+    Helmfile,
+    /// Unwrapping keys and decrypting.
+    Decrypt,
+    /// Fetching indexes and charts.
+    Charts,
+    /// Running helm.
+    Helm,
+    /// Cleaning and checking the output.
+    Manifests,
+}
+
+impl Phase {
+    /// Every phase.
+    pub const ALL: [Self; 7] = [
+        Self::Queue,
+        Self::Upload,
+        Self::Helmfile,
+        Self::Decrypt,
+        Self::Charts,
+        Self::Helm,
+        Self::Manifests,
+    ];
+
+    /// The name in logs and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queue => "queue",
+            Self::Upload => "upload",
+            Self::Helmfile => "helmfile",
+            Self::Decrypt => "decrypt",
+            Self::Charts => "charts",
+            Self::Helm => "helm",
+            Self::Manifests => "manifests",
+        }
+    }
+}
+
+/// A shared view of one request.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    next_step: u64,
+    running: BTreeMap<u64, (Phase, String)>,
+    /// Since when each phase has had a running step.
+    since: BTreeMap<Phase, Instant>,
+    spent: BTreeMap<Phase, Duration>,
+    releases: usize,
+    finished: Vec<String>,
+}
+
+/// A running step, which ends when this is dropped.
+#[must_use]
+pub struct Step {
+    progress: Progress,
+    id: u64,
+}
+
+impl Progress {
+    /// Starts a step. `what` reads like "helm template for release web" and holds no secret.
+    pub fn step(&self, phase: Phase, what: impl Into<String>) -> Step {
+        let mut state = self.state();
+        let id = state.next_step;
+        state.next_step += 1;
+        state.running.insert(id, (phase, what.into()));
+        state.since.entry(phase).or_insert_with(Instant::now);
+        Step {
+            progress: self.clone(),
+            id,
+        }
+    }
+
+    /// The running steps, oldest first.
+    pub fn running(&self) -> Vec<String> {
+        self.state()
+            .running
+            .values()
+            .map(|(_, what)| what.clone())
+            .collect()
+    }
+
+    /// For how long `phase` has had at least one running step.
+    pub fn spent(&self, phase: Phase) -> Duration {
+        let state = self.state();
+        let open = state
+            .since
+            .get(&phase)
+            .map(Instant::elapsed)
+            .unwrap_or_default();
+        state.spent.get(&phase).copied().unwrap_or_default() + open
+    }
+
+    /// Counts a release that will be rendered.
+    pub fn release_found(&self) {
+        self.state().releases += 1;
+    }
+
+    /// Notes that a release has been rendered.
+    pub fn release_finished(&self, name: &str) {
+        self.state().finished.push(name.to_owned());
+    }
+
+    /// The releases rendered so far, and how many are known.
+    pub fn releases(&self) -> (Vec<String>, usize) {
+        let state = self.state();
+        (state.finished.clone(), state.releases)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        let mut state = self.progress.state();
+        if let Some((phase, _)) = state.running.remove(&self.id)
+            && !state.running.values().any(|(other, _)| *other == phase)
+            && let Some(since) = state.since.remove(&phase)
+        {
+            *state.spent.entry(phase).or_default() += since.elapsed();
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The one place that confines paths to a directory.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+
+/// A directory whose contents are untrusted and may change at any moment.
+///
+/// A path is first resolved, so that absolute links which stay inside work, and then opened beneath
+/// the root's descriptor, so that a link swapped in between cannot lead out. Relative paths start
+/// at the repository's root.
+#[derive(Clone, Debug)]
+pub struct Tree(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    dir: Dir,
+    root: PathBuf,
+    repo: PathBuf,
+}
+
+/// What a path names, once links are followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A regular file.
+    File,
+    /// A directory.
+    Directory,
+    /// A pipe, socket or device.
+    Special,
+    /// Nothing, or a dangling link.
+    Missing,
+}
+
+/// A path that cannot be used. Paths are relative to the repository.
+#[derive(Debug, thiserror::Error)]
+pub enum PathError {
+    /// It leads out of the tree.
+    #[error("{0} is outside the repository; use a path, and link targets, inside it")]
+    Outside(String),
+    /// There is no such file.
+    #[error("{0} does not exist; check the path, and that the file is committed")]
+    Missing(String),
+    /// It is a directory, pipe or device.
+    #[error("{0} is not a regular file")]
+    NotAFile(String),
+    /// It is over a limit.
+    #[error("{path} is larger than {limit} bytes; raise {setting} in the configuration file")]
+    TooLarge {
+        /// The file.
+        path: String,
+        /// The limit in bytes.
+        limit: u64,
+        /// The limit's name.
+        setting: &'static str,
+    },
+    /// The system refused.
+    #[error("{path}: {cause}")]
+    Io {
+        /// The file.
+        path: String,
+        /// The system's reason.
+        cause: io::Error,
+    },
+}
+
+impl Tree {
+    /// Confines to `root`. Paths are shown relative to `repo`, which is `root` or lies in it.
+    pub fn open(root: &Path, repo: &Path) -> io::Result<Self> {
+        let root = root.canonicalize()?;
+        let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
+        Ok(Self(Arc::new(Inner {
+            dir,
+            root,
+            repo: repo.canonicalize()?,
+        })))
+    }
+
+    /// The directory that nothing may leave.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    /// `path` as a user knows it.
+    pub fn display(&self, path: &Path) -> String {
+        let path = lexical(&self.0.repo.join(path));
+        let below = path
+            .strip_prefix(&self.0.repo)
+            .or_else(|_| path.strip_prefix(&self.0.root));
+        match below {
+            Ok(below) if below.as_os_str().is_empty() => ".".into(),
+            Ok(below) => below.display().to_string(),
+            Err(_) => path.display().to_string(),
+        }
+    }
+
+    /// The absolute path without links. Its last components need not exist.
+    pub fn resolve(&self, path: &Path) -> Result<PathBuf, PathError> {
+        Ok(self.0.root.join(self.beneath(path)?).components().collect())
+    }
+
+    /// What `path` names.
+    pub fn kind(&self, path: &Path) -> Result<Kind, PathError> {
+        match self.within(path, |dir, below| dir.metadata(below)) {
+            Ok(meta) if meta.is_dir() => Ok(Kind::Directory),
+            Ok(meta) if meta.is_file() => Ok(Kind::File),
+            Ok(_) => Ok(Kind::Special),
+            Err(PathError::Missing(_)) => Ok(Kind::Missing),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A regular file's bytes, at most `limit` of them; `setting` names that limit.
+    pub fn read(
+        &self,
+        path: &Path,
+        limit: u64,
+        setting: &'static str,
+    ) -> Result<Vec<u8>, PathError> {
+        let file = self.open_file(path, OpenOptions::new().read(true))?;
+        let size = file
+            .metadata()
+            .map_err(|cause| self.fault(path, cause))?
+            .len();
+        let mut bytes = Vec::new();
+        if size <= limit {
+            bytes.reserve_exact(size as usize + 1);
+            let mut file = file.take(limit.saturating_add(1));
+            file.read_to_end(&mut bytes)
+                .map_err(|cause| self.fault(path, cause))?;
+        }
+        if size.max(bytes.len() as u64) > limit {
+            return Err(PathError::TooLarge {
+                path: self.display(path),
+                limit,
+                setting,
+            });
+        }
+        Ok(bytes)
+    }
+
+    /// The names in a directory, sorted.
+    pub fn list(&self, path: &Path) -> Result<Vec<OsString>, PathError> {
+        let mut names: Vec<_> = self.within(path, |dir, below| {
+            dir.read_dir(below)?
+                .map(|entry| Ok(entry?.file_name()))
+                .collect()
+        })?;
+        names.sort();
+        Ok(names)
+    }
+
+    /// Writes a file, and makes the directories above it.
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), PathError> {
+        self.within(path, |dir, below| {
+            below
+                .parent()
+                .map_or(Ok(()), |above| dir.create_dir_all(above))
+        })?;
+        let mut file = self.open_file(
+            path,
+            OpenOptions::new().write(true).create(true).truncate(true),
+        )?;
+        file.write_all(bytes)
+            .map_err(|cause| self.fault(path, cause))
+    }
+
+    /// Removes a file, or a link itself.
+    pub fn remove_file(&self, path: &Path) -> Result<(), PathError> {
+        let (Some(above), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(PathError::NotAFile(self.display(path)));
+        };
+        self.within(above, |dir, below| dir.remove_file(below.join(name)))
+    }
+
+    fn open_file(
+        &self,
+        path: &Path,
+        options: &mut OpenOptions,
+    ) -> Result<cap_std::fs::File, PathError> {
+        // Without this flag, opening a pipe would wait for ever.
+        options.custom_flags(libc::O_NONBLOCK);
+        let file = self.within(path, |dir, below| dir.open_with(below, options))?;
+        match file.metadata() {
+            Ok(meta) if meta.is_file() => Ok(file),
+            Ok(_) => Err(PathError::NotAFile(self.display(path))),
+            Err(cause) => Err(self.fault(path, cause)),
+        }
+    }
+
+    fn within<T>(
+        &self,
+        path: &Path,
+        act: impl FnOnce(&Dir, &Path) -> io::Result<T>,
+    ) -> Result<T, PathError> {
+        act(&self.0.dir, &self.beneath(path)?).map_err(|cause| self.fault(path, cause))
+    }
+
+    fn beneath(&self, path: &Path) -> Result<PathBuf, PathError> {
+        let absolute = self.0.repo.join(path);
+        let resolved = absolute.ancestors().find_map(|known| {
+            let rest = absolute.strip_prefix(known).ok()?;
+            Some(lexical(&known.canonicalize().ok()?.join(rest)))
+        });
+        match resolved
+            .as_deref()
+            .map(|resolved| resolved.strip_prefix(&self.0.root))
+        {
+            Some(Ok(below)) => Ok(Path::new(".").join(below)),
+            _ => Err(self.outside(path)),
+        }
+    }
+
+    fn outside(&self, path: &Path) -> PathError {
+        // Not normalised: that would put the workspace's random name into the message.
+        PathError::Outside(
+            path.strip_prefix(&self.0.repo)
+                .unwrap_or(path)
+                .display()
+                .to_string(),
+        )
+    }
+
+    fn fault(&self, path: &Path, cause: io::Error) -> PathError {
+        match cause.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
+                PathError::Missing(self.display(path))
+            }
+            // cap-std reports an escape as a denial that did not come from the system.
+            io::ErrorKind::PermissionDenied if cause.raw_os_error().is_none() => self.outside(path),
+            _ => PathError::Io {
+                path: self.display(path),
+                cause,
+            },
+        }
+    }
+}
+
+/// Drops `.` and resolves `..` without looking at the file system.
+fn lexical(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(clean.pop()),
+            _ => clean.push(part),
+        }
+    }
+    clean
+}
