@@ -1,7 +1,13 @@
 //! Charts from repositories and registries, and their store.
 #![allow(missing_docs, unused)]
 
-use std::collections::BTreeMap;
+mod error;
+mod files;
+mod ignore;
+
+pub use error::Error;
+pub use files::ChartFiles;
+
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -11,13 +17,6 @@ use crate::aws::Aws;
 use crate::config::{Limits, Scope, Settings};
 use crate::process::Spawner;
 use crate::workspace::Tree;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    /// Only one of the operator's helm plugins can serve this URL: the caller hands the call to the real helm.
-    #[error("{0}:// needs a helm plugin")]
-    ForeignScheme(String),
-}
 
 /// Process-wide store and clients. `new` does no I/O.
 pub struct Charts {}
@@ -105,25 +104,6 @@ impl Session {
     }
     /// A remote value file, never cached; `None` for a 404.
     pub async fn download(&self, url: &str) -> Result<Option<Bytes>, Error> {
-        todo!()
-    }
-}
-
-/// A chart's files in memory, by path relative to the chart's root.
-#[derive(Clone, Debug, Default)]
-pub struct ChartFiles(pub BTreeMap<PathBuf, Bytes>);
-
-impl ChartFiles {
-    /// What helm's loader reads from a directory: `.helmignore` applied (and itself kept), links followed inside `tree`. Blocks.
-    pub fn read(tree: &Tree, dir: &Path, limits: &Limits) -> Result<Self, Error> {
-        todo!()
-    }
-    /// What helm's loader reads from a `.tgz`. `name` is for errors.
-    pub fn unpack(name: &str, archive: &[u8], limits: &Limits) -> Result<Self, Error> {
-        todo!()
-    }
-    /// A `.tgz` below the directory `name`; the same files give the same bytes.
-    pub fn pack(&self, name: &str) -> Result<Bytes, Error> {
         todo!()
     }
 }
