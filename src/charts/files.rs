@@ -185,11 +185,7 @@ pub(super) fn each_file(
         }
         let path = inner_path(&entry.path_bytes())
             .ok_or_else(|| broken(&"a file lies outside the chart's directory"))?;
-        let mut content = {
-            let size = entry.size();
-            (&mut entry).take(size)
-        };
-        if !visit(path, &mut content).map_err(|cause| broken(&cause))? {
+        if !visit(path, &mut entry).map_err(|cause| broken(&cause))? {
             return Ok(());
         }
     }
@@ -316,7 +312,8 @@ mod tests {
             let name: String = (0..random.usize(..8))
                 .map(|_| ["/", "\\", "..", ".", "a"][random.usize(..5)])
                 .collect();
-            let plain = |part| matches!(part, std::path::Component::Normal(_));
+            let plain =
+                |part: std::path::Component| matches!(part, std::path::Component::Normal(_));
             let path = inner_path(name.as_bytes());
             assert!(
                 path.is_none_or(|path| path.components().all(plain)),
