@@ -1,1 +1,28 @@
-//! helm's command lines.
+//! helm's command lines, and how one travels from the shim to the broker.
+
+pub mod call;
+mod invocation;
+mod setting;
+
+pub use invocation::{Invocation, Word, split_list};
+pub use setting::{escape_key, escape_text, escape_typed, split_settings};
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::config::Settings;
+
+/// The real helm: `TIPHYS_HELM`, else the first on `PATH` that is not this program, a link to it or
+/// a copy of it.
+pub fn locate(settings: &Settings) -> Option<PathBuf> {
+    let name = settings.helm.as_deref().unwrap_or(Path::new("helm"));
+    let own = std::env::current_exe().and_then(std::fs::metadata).ok();
+    // Comparing sizes finds copies too, without reading either file.
+    let is_own = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|meta| own.as_ref().is_some_and(|own| own.size() == meta.size()))
+    };
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let mut found = which::which_in_all(name, settings.env.get("PATH"), cwd).ok()?;
+    std::path::absolute(found.find(|path| !is_own(path))?).ok()
+}

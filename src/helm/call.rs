@@ -1,0 +1,45 @@
+//! What the shim and the broker say to each other.
+//!
+//! A frame is a 4-byte big-endian length and that many bytes. The shim sends a [`Call`] as JSON. The
+//! broker sends [`Reply`] frames, also JSON, until one ends the call.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The variable that holds the path of the request's socket.
+pub const SOCKET_VARIABLE: &str = "TIPHYS_BROKER";
+
+/// The variable that holds the request's token.
+pub const TOKEN_VARIABLE: &str = "TIPHYS_BROKER_TOKEN";
+
+/// The shim's second name, under which helmfile templates ask for the destination namespace. It is
+/// a number because a template can spell one without quotes, which could break the YAML around it.
+pub const NAMESPACE_PROGRAM: &str = "8474970062637";
+
+/// The subcommand that a call to [`NAMESPACE_PROGRAM`] arrives as.
+pub const NAMESPACE_COMMAND: &str = "tiphys-namespace";
+
+/// One run of the shim.
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    /// The value of [`TOKEN_VARIABLE`].
+    pub token: String,
+    /// The working directory.
+    pub cwd: PathBuf,
+    /// The arguments, without the program.
+    pub args: Vec<String>,
+    /// The environment.
+    pub env: Vec<(String, String)>,
+}
+
+/// What the shim is to do.
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    /// Send a frame with the contents of this stream of your own, such as `/dev/stdin`.
+    Read(PathBuf),
+    /// Become this program, inside the sandbox that you are in.
+    Exec(PathBuf, Vec<String>),
+    /// Print the next two frames to stdout and stderr, and exit with this status.
+    Exit(u8),
+}
