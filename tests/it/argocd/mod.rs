@@ -1,1 +1,3 @@
-//! argocd
+//! The product under a real Argo CD.
+
+mod harness;

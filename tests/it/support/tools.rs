@@ -1,0 +1,79 @@
+//! Where the pinned programs are. `scripts/tools` installs them.
+
+use std::path::{Path, PathBuf};
+
+/// A major version of helm.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Helm {
+    V3,
+    #[default]
+    V4,
+}
+
+impl Helm {
+    pub const BOTH: [Self; 2] = [Self::V3, Self::V4];
+
+    pub fn path(self) -> PathBuf {
+        match self {
+            Self::V3 => pinned("helm3", "helm"),
+            Self::V4 => pinned("base", "helm"),
+        }
+    }
+
+    /// A `PATH` with this helm, helmfile, kustomize, git and the system's programs, but no sops.
+    pub fn search_path(self) -> String {
+        let programs = [self.path(), tool("helmfile"), tool("git")];
+        let dirs = programs.map(|path| path.parent().unwrap().display().to_string());
+        format!("{}:/usr/bin:/bin", dirs.join(":"))
+    }
+}
+
+/// A major version of Argo CD.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ArgoCd {
+    V2,
+    #[default]
+    V3,
+}
+
+impl ArgoCd {
+    pub const BOTH: [Self; 2] = [Self::V2, Self::V3];
+
+    pub fn path(self) -> PathBuf {
+        match self {
+            Self::V2 => pinned("argocd2", "argocd"),
+            Self::V3 => pinned("test", "argocd"),
+        }
+    }
+}
+
+/// The program of this name: `helmfile`, `sops`, `kubectl`, `docker-registry`, `git` and so on.
+pub fn tool(name: &str) -> PathBuf {
+    match name {
+        "git" => which::which("git").expect("the tests need git on PATH"),
+        "helm" | "helmfile" | "kustomize" => pinned("base", name),
+        "moto_server" => pinned("moto", name),
+        "docker-registry" => pinned("registry", name),
+        _ => pinned("test", name),
+    }
+}
+
+/// The binary under test.
+pub fn binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_tiphys"))
+}
+
+/// A path in this checkout.
+pub fn checkout(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn pinned(prefix: &str, name: &str) -> PathBuf {
+    let path = checkout(format!(".tools/{prefix}/bin/{name}"));
+    assert!(
+        path.exists(),
+        "{} is missing: run make test",
+        path.display()
+    );
+    path
+}
