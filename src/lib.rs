@@ -6,6 +6,7 @@
 // Entries.
 pub mod cli;
 pub mod cmp;
+pub mod http;
 pub mod shim;
 pub mod wrapper;
 

@@ -1,1 +1,18 @@
-//! The Config Management Plugin protocol.
+//! Argo CD's Config Management Plugin protocol: gRPC on a Unix socket.
+
+mod admission;
+mod call;
+mod deadline;
+mod error;
+mod service;
+mod socket;
+mod upload;
+
+pub use service::Plugin;
+pub use socket::{Socket, SocketError};
+
+/// The protocol's messages, server and client.
+#[allow(missing_docs, clippy::all, reason = "generated")]
+pub mod proto {
+    tonic::include_proto!("plugin");
+}

@@ -71,6 +71,11 @@ impl Spawner {
         Ok(Self {})
     }
 
+    /// Which parts of the sandbox are in force.
+    pub fn enforcement(&self) -> Vec<Part> {
+        Vec::new()
+    }
+
     /// Runs `command`. When it exits or this future is dropped, all that it started is ended.
     #[allow(clippy::disallowed_methods, reason = "the one spawner")]
     pub async fn run(&self, command: Command) -> Result<Output, Error> {
@@ -105,3 +110,19 @@ pub fn exec(program: &std::path::Path, args: &[OsString]) -> std::io::Error {
 pub fn supervise(_args: &[OsString]) -> Option<ExitCode> {
     None
 }
+
+/// One kind of confinement.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    /// Its name in logs and metrics.
+    pub name: &'static str,
+    /// Whether it is in force.
+    pub enforced: bool,
+    /// What it keeps programs from.
+    pub keeps_from: &'static str,
+    /// What the system must have.
+    pub needs: &'static str,
+}
+
+/// Blocks until the programs of every dropped [`Spawner::run`] have ended.
+pub fn wait_for_cancelled() {}

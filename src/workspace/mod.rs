@@ -1,47 +1,62 @@
 //! A request's private directory: filling it, and confining paths to it.
 //!
 //! ```text
-//! tiphys-XXXXXX/
+//! tiphys-req-XXXXXXXX/
 //!   tree/repo, tree/home, tree/tmp   helmfile may read and write these
 //!   private/                         only what is granted path by path
 //! ```
 
+mod remove;
 mod tree;
+mod unpack;
 
+pub use remove::clear_leftovers;
 pub use tree::{Kind, PathError, Tree};
+pub use unpack::{Quota, UnpackError, unpack};
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use tokio::runtime::Handle;
+use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
+
+use remove::Claim;
+
 /// A private directory that is removed when this is dropped.
 #[derive(Debug)]
 pub struct Workspace {
-    dir: tempfile::TempDir,
+    path: PathBuf,
     tree: Tree,
+    claim: Option<Claim>,
+    background: Option<(Handle, TaskTrackerToken)>,
 }
 
 impl Workspace {
     /// Makes an empty workspace below `work_dir`.
     pub fn create(work_dir: &Path) -> io::Result<Self> {
-        use std::os::unix::fs::PermissionsExt;
         std::fs::create_dir_all(work_dir)?;
-        let dir = tempfile::Builder::new()
-            .prefix("tiphys-")
-            .permissions(std::fs::Permissions::from_mode(0o700))
-            .tempdir_in(work_dir.canonicalize()?)?;
-        for below in ["tree/repo", "tree/home", "tree/tmp", "private"] {
-            std::fs::create_dir_all(dir.path().join(below))?;
+        let claim = Claim::create(&work_dir.canonicalize()?)?;
+        let path = claim.path().to_owned();
+        for below in ["tree", "tree/repo", "tree/home", "tree/tmp", "private"] {
+            std::fs::create_dir(path.join(below))?;
         }
-        let root = dir.path().join("tree");
         Ok(Self {
-            tree: Tree::open(&root, &root.join("repo"))?,
-            dir,
+            tree: Tree::open(&path.join("tree"), &path.join("tree/repo"))?,
+            path,
+            claim: Some(claim),
+            background: None,
         })
+    }
+
+    /// Makes dropping return at once. `tracker` counts the workspace until it has been removed.
+    pub fn removed_in_background(mut self, tracker: &TaskTracker) -> Self {
+        self.background = Some((Handle::current(), tracker.token()));
+        self
     }
 
     /// The directory itself, with no symlink in its path.
     pub fn path(&self) -> &Path {
-        self.dir.path()
+        &self.path
     }
 
     /// Confined access to everything that helmfile can write.
@@ -68,4 +83,24 @@ impl Workspace {
     pub fn private(&self) -> PathBuf {
         self.path().join("private")
     }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        if let Some((runtime, token)) = self.background.take() {
+            // A runtime that is shutting down drops the closure, which removes the directory too.
+            let in_order = (self.claim.take(), token);
+            runtime.spawn_blocking(move || drop(in_order));
+        }
+    }
+}
+
+/// Whether files in `dir`, or in the nearest directory above it that exists, stay off the disk.
+pub fn is_in_memory(dir: &Path) -> io::Result<bool> {
+    const TMPFS: u32 = 0x0102_1994;
+    const RAMFS: u32 = 0x8584_58f6;
+    let dir = std::path::absolute(dir)?;
+    let existing = dir.ancestors().find(|dir| dir.exists()).unwrap_or(&dir);
+    let kind = rustix::fs::statfs(existing)?.f_type;
+    Ok(cfg!(target_os = "linux") && matches!(kind as _, TMPFS | RAMFS))
 }

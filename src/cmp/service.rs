@@ -1,0 +1,257 @@
+//! The four calls.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::time::{sleep_until, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tonic::{Response, Status, Streaming};
+
+use super::admission::Lane;
+use super::call::{Call, Method};
+use super::deadline::Deadline;
+use super::error::Error;
+use super::proto::{self, config_management_plugin_service_server::ConfigManagementPluginService};
+use super::upload::Upload;
+use crate::render::{Announcement, Renderer, Request};
+use crate::telemetry::Phase;
+use crate::workspace::{Quota, UnpackError, Workspace};
+
+/// How long the rest of a refused upload is read, so that its sender hears the reason.
+const DISCARD_TIME: Duration = Duration::from_secs(5);
+
+type Incoming = tonic::Request<Streaming<proto::Upload>>;
+type Answer<T> = Result<Response<T>, Status>;
+
+/// What the sockets share: the pipeline, the queues and the work in hand.
+pub struct Plugin {
+    renderer: Arc<Renderer>,
+    renders: Lane,
+    /// Discovery and announcements. They never wait behind renders and are never refused for load,
+    /// because Argo CD takes a failed discovery for "no match" and then finds no manifests.
+    lookups: Lane,
+    /// Calls, and workspaces that are not yet removed.
+    work: TaskTracker,
+    last_call: Mutex<Option<Instant>>,
+    stop: CancellationToken,
+}
+
+impl Plugin {
+    /// Sizes the queues from the configuration as it is now.
+    pub fn new(renderer: Arc<Renderer>) -> Self {
+        let configured = renderer.config().limits.active_requests;
+        let width = configured.unwrap_or((4 * renderer.settings().concurrency).max(8));
+        let work = TaskTracker::new();
+        // Closing stops nothing; it lets `wait` return whenever the tracker is empty.
+        work.close();
+        Self {
+            renderer,
+            renders: Lane::new(width),
+            lookups: Lane::new(width.max(8)),
+            work,
+            last_call: Mutex::default(),
+            stop: CancellationToken::new(),
+        }
+    }
+
+    /// Returns once no work is left and no call has ended for `quiet`.
+    pub async fn idle_for(&self, quiet: Duration) {
+        loop {
+            self.work.wait().await;
+            let last = *self
+                .last_call
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            match last {
+                Some(last) if last.elapsed() < quiet => sleep_until((last + quiet).into()).await,
+                _ => return,
+            }
+        }
+    }
+
+    /// Fails every call, running or to come.
+    pub fn abort(&self) {
+        self.stop.cancel();
+    }
+
+    fn note_call(&self) {
+        *self
+            .last_call
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    /// Everything around `act`: the queue, the upload, the deadline and the record.
+    async fn handle<T, F>(
+        &self,
+        method: Method,
+        incoming: Incoming,
+        act: impl FnOnce(Arc<Renderer>, Request, Arc<Workspace>) -> F,
+    ) -> Answer<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        let _in_hand = self.work.token();
+        let deadline = Deadline::of(incoming.metadata());
+        let mut upload = Upload(incoming.into_inner());
+        let mut call = Call::start(method);
+        let progress = call.progress.clone();
+        let work = async {
+            let header = {
+                let _step = progress.step(Phase::Upload, "waiting for the upload to start");
+                upload.header().await?
+            };
+            call.env = header.env.iter().map(|v| (&v.name, &v.value)).collect();
+            let limits = self.renderer.config().limits;
+            let _turn = match method {
+                Method::Generate => self.renders.enter(limits.queued_requests, &progress),
+                _ => self.lookups.enter(usize::MAX, &progress),
+            }
+            .await?;
+
+            let step = progress.step(Phase::Upload, "receiving and unpacking the repository");
+            let workspace = Workspace::create(&self.renderer.settings().work_dir)
+                .map_err(UnpackError::Write)?;
+            let workspace = Arc::new(workspace.removed_in_background(&self.work));
+            let quota = Quota {
+                bytes: limits.repository_size,
+                entries: limits.repository_entries,
+            };
+            upload
+                .unpack_into(&header, workspace.clone(), quota)
+                .await?;
+            drop(step);
+
+            let request = Request {
+                path: header.app_rel_path.into(),
+                env: call.env.clone(),
+                deadline: deadline.map(|deadline| deadline.work),
+                progress: progress.clone(),
+            };
+            // In a task of its own, neither a panic nor a blocked thread can hold up the answer.
+            let task = tokio::spawn(act(self.renderer.clone(), request, workspace));
+            AbortOnDropHandle::new(task).await?
+        };
+        let expired = async {
+            match deadline {
+                Some(deadline) => sleep_until(deadline.work.into()).await,
+                None => std::future::pending().await,
+            }
+            // Here the steps are still running; by the time `select!` returns they are dropped.
+            Error::Deadline(progress.running())
+        };
+        let result = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => Err(Error::Stopped),
+            error = expired => Err(error),
+            result = work => result,
+        };
+        call.finish(result.as_ref().err());
+        if result.is_err() {
+            let until = Instant::now() + DISCARD_TIME;
+            let until = deadline.map_or(until, |deadline| deadline.answer.min(until));
+            let _ = timeout_at(until.into(), upload.discard()).await;
+        }
+        self.note_call();
+        Ok(Response::new(result?))
+    }
+}
+
+/// The plugin as one socket offers it.
+pub(super) struct Service {
+    pub(super) plugin: Arc<Plugin>,
+    pub(super) discovery: bool,
+}
+
+#[tonic::async_trait]
+impl ConfigManagementPluginService for Service {
+    async fn check_plugin_configuration(
+        &self,
+        _: tonic::Request<()>,
+    ) -> Answer<proto::Capabilities> {
+        self.plugin.note_call();
+        // The call names no project, so the pipeline withholds them from those that may not see them.
+        let config = self.plugin.renderer.config();
+        let projects = config.projects.iter().flat_map(|listed| listed.values());
+        let mut choices = projects.map(|project| project.git_credentials);
+        Ok(Response::new(proto::Capabilities {
+            is_discovery_configured: self.discovery,
+            provide_git_creds: config.git_credentials == Some(true)
+                || choices.any(|choice| choice == Some(true)),
+        }))
+    }
+
+    async fn match_repository(&self, incoming: Incoming) -> Answer<proto::Match> {
+        if !self.discovery {
+            Upload(incoming.into_inner()).discard().await;
+            return Ok(Response::new(proto::Match::default()));
+        }
+        let discover = |renderer: Arc<Renderer>, request, workspace: Arc<Workspace>| async move {
+            let claim = move || renderer.discover(&request, &workspace.repo());
+            Ok(proto::Match {
+                is_supported: tokio::task::spawn_blocking(claim).await??,
+                is_discovery_enabled: true,
+            })
+        };
+        self.plugin
+            .handle(Method::Discover, incoming, discover)
+            .await
+    }
+
+    async fn generate_manifest(&self, incoming: Incoming) -> Answer<proto::Manifests> {
+        let generate = |renderer: Arc<Renderer>, request, workspace| async move {
+            let objects = renderer.render(&request, &workspace).await?.objects;
+            let limit = renderer.config().limits.output_size;
+            if objects
+                .iter()
+                .map(|object| object.text().len() as u64)
+                .sum::<u64>()
+                > limit
+            {
+                return Err(Error::Output(limit));
+            }
+            Ok(proto::Manifests {
+                manifests: objects
+                    .into_iter()
+                    .map(|object| object.into_text())
+                    .collect(),
+                source_type: String::new(),
+            })
+        };
+        self.plugin
+            .handle(Method::Generate, incoming, generate)
+            .await
+    }
+
+    async fn get_parameters_announcement(
+        &self,
+        incoming: Incoming,
+    ) -> Answer<proto::Announcements> {
+        let announce = |renderer: Arc<Renderer>, request, workspace: Arc<Workspace>| async move {
+            let list = move || renderer.announce(&request, &workspace.repo());
+            let parameters = tokio::task::spawn_blocking(list).await?;
+            Ok(proto::Announcements {
+                parameters: parameters.into_iter().map(announcement).collect(),
+            })
+        };
+        self.plugin
+            .handle(Method::Parameters, incoming, announce)
+            .await
+    }
+}
+
+fn announcement(parameter: Announcement) -> proto::Announcement {
+    proto::Announcement {
+        name: parameter.name.into(),
+        title: parameter.title.into(),
+        tooltip: parameter.tooltip.into(),
+        required: false,
+        item_type: parameter.item_type.into(),
+        collection_type: parameter.collection_type.into(),
+        string: parameter.string,
+        array: parameter.array,
+        map: parameter.map.into_iter().collect(),
+    }
+}
