@@ -1,0 +1,221 @@
+//! Parses one document, accepting what Argo CD's parser accepts.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
+
+use super::error::Fault;
+use super::node::{Content, Node};
+use super::relax::{self, relax};
+use super::scalar::{Form, Scalar};
+
+/// How deep values may nest, aliases included. It bounds every recursion over a [`Node`].
+const MAX_DEPTH: usize = 256;
+/// How many bytes the copies that anchors and aliases make may take in one document.
+const MAX_COPIED: usize = 64 << 20;
+/// How often one document is parsed again after [`relax`].
+const MAX_RELAXATIONS: usize = 200;
+
+/// The document's root; null if it has none.
+pub(super) fn parse(text: &str) -> Result<Node<'_>, Fault> {
+    let mut error = match build(text, text) {
+        Ok(root) => return Ok(root),
+        Err(error) => error,
+    };
+    let mut relaxed = text.to_owned();
+    for _ in 0..MAX_RELAXATIONS {
+        if relax(&mut relaxed, &error).is_none() {
+            break;
+        }
+        match build(&relaxed, text) {
+            Ok(root) => return Ok(root.into_owned()),
+            Err(next) => error = next,
+        }
+    }
+    let header = usize::from(text.starts_with(super::split::SOURCE));
+    Err(Fault::Syntax {
+        line: error.marker().line().saturating_sub(header).max(1),
+        cause: match error.kind() {
+            // The parser's own message would show a character of what may be a secret.
+            ErrorKind::UnexpectedCharacter { .. } => "unexpected character".to_owned(),
+            _ => error.info(),
+        },
+    })
+}
+
+/// A node with the measures that bound its copies.
+#[derive(Clone)]
+struct Measured<'a> {
+    node: Node<'a>,
+    bytes: usize,
+    depth: usize,
+}
+
+/// A collection whose end has not come yet.
+struct Open<'a> {
+    collection: Measured<'a>,
+    anchor: usize,
+    key: Option<Node<'a>>,
+}
+
+/// `text` is `original`, or what [`relax`] made of it.
+fn build<'a>(text: &'a str, original: &str) -> Result<Node<'a>, ScanError> {
+    let relaxed = !std::ptr::eq(text, original);
+    let options = granit_parser::options! {
+        emit_comments: false,
+        bom_inside_document_as_content: true,
+    };
+    let mut open: Vec<Open> = Vec::new();
+    let mut anchors: HashMap<usize, Measured> = HashMap::new();
+    let mut copied = 0;
+    let mut root = None;
+    for next in Parser::new_from_str_with_options(text, options) {
+        let (event, span) = next?;
+        let refuse = |cause: &str| ScanError::new(span.start, cause);
+        let editable = |anchor: usize, tag: &Option<Cow<Tag>>| {
+            span.byte_range().filter(|_| anchor == 0 && tag.is_none())
+        };
+        let (mut done, anchor) = match event {
+            Event::Scalar {
+                mut value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
+                if relaxed {
+                    value = relax::restore(value, span.slice(text), span.slice(original));
+                }
+                let span = editable(anchor_id, &tag);
+                (scalar(value, style, tag.as_deref(), span), anchor_id)
+            }
+            Event::SequenceStart { anchor_id, .. } => {
+                open.push(Open::new(Content::Sequence(Vec::new()), None, anchor_id));
+                continue;
+            }
+            Event::MappingStart { anchor_id, tag, .. } => {
+                let span = editable(anchor_id, &tag);
+                open.push(Open::new(Content::Mapping(Vec::new()), span, anchor_id));
+                continue;
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => match open.pop() {
+                Some(closed) => (closed.collection, closed.anchor),
+                None => continue,
+            },
+            Event::Alias { anchor_id, .. } => {
+                let target = anchors.get(&anchor_id);
+                let target = target.ok_or_else(|| refuse("an anchor contains itself"))?;
+                copied += target.bytes;
+                (target.clone(), 0)
+            }
+            _ => continue,
+        };
+        if anchor != 0 {
+            done.node.span = None;
+            copied += done.bytes;
+            anchors.insert(anchor, done.clone());
+        }
+        if copied > MAX_COPIED {
+            return Err(refuse("its aliases expand to too much"));
+        }
+        if done.depth > MAX_DEPTH {
+            return Err(refuse("values are nested too deeply"));
+        }
+        match open.last_mut() {
+            Some(parent) => parent.add(done).map_err(refuse)?,
+            None if root.is_some() => return Err(refuse("text follows the end of the object")),
+            None => root = Some(done.node),
+        }
+    }
+    Ok(root.unwrap_or_else(|| {
+        Node::from(Scalar {
+            text: "".into(),
+            form: Form::Plain,
+        })
+    }))
+}
+
+fn scalar<'a>(
+    mut text: Cow<'a, str>,
+    style: ScalarStyle,
+    tag: Option<&Tag>,
+    mut span: Option<Range<usize>>,
+) -> Measured<'a> {
+    let mut form = Form::Text;
+    match style {
+        ScalarStyle::Plain { implicit, .. } => {
+            form = Form::Plain;
+            if implicit {
+                text = "".into();
+            }
+        }
+        ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. } => {}
+        _ => span = None,
+    }
+    if let Some(tag) = tag {
+        form = ["binary", "bool", "float", "int", "null"]
+            .into_iter()
+            .find(|name| tag.handle() == "tag:yaml.org,2002:" && tag.suffix() == *name)
+            .map_or(Form::Text, Form::Tagged);
+    }
+    Measured {
+        bytes: size_of::<Node>() + text.len(),
+        depth: 0,
+        node: Node {
+            content: Content::Scalar(Scalar { text, form }),
+            span,
+        },
+    }
+}
+
+impl<'a> Open<'a> {
+    fn new(content: Content<'a>, span: Option<Range<usize>>, anchor: usize) -> Self {
+        Self {
+            collection: Measured {
+                node: Node { content, span },
+                bytes: size_of::<Node>(),
+                depth: 1,
+            },
+            anchor,
+            key: None,
+        }
+    }
+
+    fn add(&mut self, child: Measured<'a>) -> Result<(), &'static str> {
+        let Measured { node, bytes, depth } = &mut self.collection;
+        *bytes += child.bytes;
+        *depth = (*depth).max(child.depth + 1);
+        match (&mut node.content, self.key.take()) {
+            (Content::Sequence(items), _) => items.push(child.node),
+            (Content::Mapping(entries), Some(key)) if is_merge(&key) => {
+                node.span = None;
+                merge(entries, child.node)?;
+            }
+            (Content::Mapping(entries), Some(key)) => entries.push((key, child.node)),
+            _ if child.depth == 0 => self.key = Some(child.node),
+            _ => return Err("a key is not a string; is there an unrendered {{ }}?"),
+        }
+        Ok(())
+    }
+}
+
+fn is_merge(key: &Node) -> bool {
+    matches!(&key.content, Content::Scalar(key) if key.form == Form::Plain && key.text == "<<")
+}
+
+/// In Go's parser a merge overrides the keys above it, and of several the first wins.
+fn merge<'a>(entries: &mut Vec<(Node<'a>, Node<'a>)>, from: Node<'a>) -> Result<(), &'static str> {
+    let sources = match from.content {
+        Content::Sequence(sources) => sources,
+        _ => vec![from],
+    };
+    for source in sources.into_iter().rev() {
+        let Content::Mapping(merged) = source.content else {
+            return Err("only mappings can be merged with <<");
+        };
+        entries.extend(merged);
+    }
+    Ok(())
+}
