@@ -13,9 +13,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::cmp::{Plugin, Socket};
-use crate::config::Settings;
+use crate::config::{SandboxMode, Settings};
 use crate::render::{Mode, Renderer};
-use crate::{http, workspace};
+use crate::{http, process, workspace};
 
 /// One render is several calls, each on a new connection, and the repo-server drains at the same
 /// time as we do. So the sockets stay open until no call has come for this long…
@@ -74,6 +74,8 @@ impl Sidecar {
             );
         }
         let renderer = Arc::new(Renderer::new(settings.clone(), Mode::Sidecar)?);
+        process::adopt_orphans().context("cannot adopt orphaned processes")?;
+        report_sandbox(settings.sandbox, &renderer.spawner().enforcement());
         let address = settings.http_addr;
         let http = TcpListener::bind(address)
             .await
@@ -158,6 +160,20 @@ impl Sidecar {
         plugin.idle_for(Duration::ZERO).await;
         tracing::info!("stopped");
         Ok(())
+    }
+}
+
+fn report_sandbox(mode: SandboxMode, parts: &[process::Part]) {
+    if mode == SandboxMode::Off {
+        return tracing::warn!("the sandbox is off: every helmfile can read every key");
+    }
+    for part in parts.iter().filter(|part| !part.enforced) {
+        tracing::warn!(
+            part = part.name,
+            needs = part.needs,
+            "the sandbox cannot keep programs from {}",
+            part.keeps_from
+        );
     }
 }
 

@@ -10,6 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::proto::config_management_plugin_service_server::ConfigManagementPluginServiceServer;
 use super::service::{Plugin, Service};
+use crate::process;
+use crate::telemetry::metrics;
 
 /// What a waiting request can have buffered here; the rest waits in the repo-server.
 const STREAM_WINDOW: u32 = 128 << 10;
@@ -111,7 +113,11 @@ impl Socket {
     async fn accept(&self) -> UnixStream {
         loop {
             match self.listener.accept().await {
-                Ok((connection, _)) => return connection,
+                Ok((connection, _)) if is_welcome(&connection) => return connection,
+                Ok(_) => {
+                    metrics::refusal("peer");
+                    tracing::warn!("refused a call from a program that a render started");
+                }
                 // Such as running out of descriptors, which passes as requests end.
                 Err(cause) => {
                     tracing::warn!(%cause, "cannot accept a connection");
@@ -120,6 +126,13 @@ impl Socket {
             }
         }
     }
+}
+
+/// The caller names the project, so it must not be a helmfile's hook. The repo-server is in another
+/// container, where its process number reads as 0.
+fn is_welcome(connection: &UnixStream) -> bool {
+    let pid = connection.peer_cred().ok().and_then(|peer| peer.pid());
+    pid.is_some_and(|pid| !process::may_descend_from_us(pid))
 }
 
 impl Drop for Socket {

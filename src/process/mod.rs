@@ -1,21 +1,42 @@
 //! The only place that starts programs: their environment, sandbox and end.
+//!
+//! Every program runs under a supervisor, which is this binary started again without a runtime.
+//! The supervisor confines the program, inherits whatever it orphans, and ends all of that when the
+//! program exits or the line to us closes, which it also does when we are killed.
+
+mod family;
+mod grants;
+mod orphans;
+#[cfg_attr(not(target_os = "linux"), path = "sandbox_absent.rs")]
+mod sandbox;
+mod spawner;
+mod supervisor;
+#[cfg(target_os = "linux")]
+mod syscalls;
+
+pub use family::may_descend_from_us;
+pub use grants::WORKSPACE_PREFIX;
+pub use orphans::adopt_orphans;
+pub use spawner::{Spawner, wait_for_cancelled};
+pub use supervisor::supervise;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitStatus;
 
-use crate::config::{Env, Settings};
+use crate::config::Env;
 
 /// What a sandboxed program may touch besides the system's programs, libraries and certificates.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Access {
-    /// Files and directories to read and run. Missing ones are skipped.
+    /// Files and directories to read and run. Missing ones are skipped, and so are those that are
+    /// reached through a link in a workspace.
     pub read: Vec<PathBuf>,
     /// Directories to read, write and run from.
     pub write: Vec<PathBuf>,
     /// Unix sockets to connect to.
     pub sockets: Vec<PathBuf>,
-    /// TCP ports to connect to.
+    /// TCP ports to connect to. With any, DNS works too.
     pub ports: Vec<u16>,
 }
 
@@ -36,6 +57,8 @@ pub struct Command {
     pub access: Option<Access>,
     /// How many bytes it may print (`limits.outputSize`); `None` is no limit.
     pub max_output: Option<u64>,
+    /// Keeps all of standard error, up to `max_output`, instead of its end.
+    pub whole_stderr: bool,
 }
 
 /// What a program left behind.
@@ -46,69 +69,6 @@ pub struct Output {
     pub stdout: Vec<u8>,
     /// Its standard error; of a long one, the end.
     pub stderr: Vec<u8>,
-}
-
-/// A program that could not be run to its end.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// It could not be started or waited for.
-    #[error("cannot run {program}: {cause}")]
-    Io {
-        /// Its file name.
-        program: String,
-        /// The system's reason.
-        cause: std::io::Error,
-    },
-}
-
-/// Starts programs, as tightly confined as the settings ask and the kernel allows.
-#[derive(Clone, Debug)]
-pub struct Spawner {}
-
-impl Spawner {
-    /// Probes the kernel. Fails if the settings are `strict` and a part cannot be enforced.
-    pub fn new(_settings: &Settings) -> Result<Self, Error> {
-        Ok(Self {})
-    }
-
-    /// Which parts of the sandbox are in force.
-    pub fn enforcement(&self) -> Vec<Part> {
-        Vec::new()
-    }
-
-    /// Runs `command`. When it exits or this future is dropped, all that it started is ended.
-    #[allow(clippy::disallowed_methods, reason = "the one spawner")]
-    pub async fn run(&self, command: Command) -> Result<Output, Error> {
-        let output = tokio::process::Command::new(&command.program)
-            .args(&command.args)
-            .env_clear()
-            .envs(command.env.iter())
-            .current_dir(&command.cwd)
-            .stdin(std::process::Stdio::null())
-            .kill_on_drop(true)
-            .output()
-            .await
-            .map_err(|cause| Error::Io {
-                program: command.program.display().to_string(),
-                cause,
-            })?;
-        Ok(Output {
-            status: output.status,
-            stdout: output.stdout,
-            stderr: output.stderr,
-        })
-    }
-}
-
-/// Becomes `program`, keeping the environment, streams and sandbox. Returns only on failure.
-#[allow(clippy::disallowed_methods, reason = "the one spawner")]
-pub fn exec(program: &std::path::Path, args: &[OsString]) -> std::io::Error {
-    std::os::unix::process::CommandExt::exec(std::process::Command::new(program).args(args))
-}
-
-/// Acts as a command's supervisor, if `args` say that this process was started as one.
-pub fn supervise(_args: &[OsString]) -> Option<ExitCode> {
-    None
 }
 
 /// One kind of confinement.
@@ -124,5 +84,38 @@ pub struct Part {
     pub needs: &'static str,
 }
 
-/// Blocks until the programs of every dropped [`Spawner::run`] have ended.
-pub fn wait_for_cancelled() {}
+/// A program that could not be run to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It could not be started or waited for.
+    #[error("cannot run {program}: {cause}")]
+    Io {
+        /// Its file name.
+        program: String,
+        /// The system's reason.
+        cause: std::io::Error,
+    },
+    /// It printed too much.
+    #[error(
+        "{program} printed more than {limit} bytes; split the Application, or raise \
+         limits.outputSize in the configuration file"
+    )]
+    TooMuchOutput {
+        /// Its file name.
+        program: String,
+        /// The limit in bytes.
+        limit: u64,
+    },
+    /// The settings demand more than the kernel gives.
+    #[error(
+        "TIPHYS_SANDBOX is strict, but this system cannot enforce: {0}. Use newer nodes, or set it \
+         to auto"
+    )]
+    Unenforceable(String),
+}
+
+/// Becomes `program`, keeping the environment, streams and sandbox. Returns only on failure.
+#[allow(clippy::disallowed_methods, reason = "the one spawner")]
+pub fn exec(program: &std::path::Path, args: &[OsString]) -> std::io::Error {
+    std::os::unix::process::CommandExt::exec(std::process::Command::new(program).args(args))
+}

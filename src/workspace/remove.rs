@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-const PREFIX: &str = "tiphys-req-";
+use crate::process::{WORKSPACE_PREFIX, wait_for_cancelled};
+
 const RANDOM_CHARS: usize = 8;
 /// Deeper directories are moved to the top, so that no depth exhausts the stack or the descriptors.
 const MAX_DEPTH: usize = 32;
@@ -31,7 +32,7 @@ impl Claim {
     pub(super) fn create(work_dir: &Path) -> io::Result<Self> {
         loop {
             let path = tempfile::Builder::new()
-                .prefix(PREFIX)
+                .prefix(WORKSPACE_PREFIX)
                 .rand_bytes(RANDOM_CHARS)
                 .permissions(std::fs::Permissions::from_mode(0o700))
                 .tempdir_in(work_dir)
@@ -67,7 +68,7 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        crate::process::wait_for_cancelled();
+        wait_for_cancelled();
         let mut moved = 0;
         let mut give_up = Instant::now() + PATIENCE;
         loop {
@@ -95,7 +96,9 @@ pub fn clear_leftovers(work_dir: &Path) -> io::Result<usize> {
     for entry in std::fs::read_dir(work_dir)? {
         let entry = entry?;
         let name = entry.file_name();
-        let random = name.to_str().and_then(|name| name.strip_prefix(PREFIX));
+        let random = name
+            .to_str()
+            .and_then(|name| name.strip_prefix(WORKSPACE_PREFIX));
         if random.is_some_and(|random| random.len() == RANDOM_CHARS)
             && entry.metadata().is_ok_and(|meta| meta.uid() == me)
             && let Ok(dir) = open_directory(fs::CWD, entry.path().as_path())

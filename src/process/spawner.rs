@@ -1,0 +1,282 @@
+//! Our side of a supervised program.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+use super::grants::Grants;
+use super::supervisor::{FLAG, Order, Report};
+use super::{Command, Error, Output, Part, orphans, sandbox};
+use crate::config::{Config, SandboxMode, Settings};
+use crate::telemetry::metrics;
+
+/// How much of standard error is kept.
+const STDERR_TAIL: usize = 256 << 10;
+
+/// The lines to supervisors that have been told to stop and may not have finished.
+static CANCELLED: Mutex<Vec<Arc<UnixStream>>> = Mutex::new(Vec::new());
+
+/// Starts programs, as tightly confined as the settings ask and the kernel allows.
+#[derive(Clone, Debug)]
+pub struct Spawner {
+    parts: Vec<Part>,
+    /// `None` if the sandbox is off.
+    grants: Option<Arc<Grants>>,
+}
+
+impl Spawner {
+    /// Probes the kernel. Fails if the settings are `strict` and a part cannot be enforced.
+    pub fn new(settings: &Settings) -> Result<Self, Error> {
+        let on = settings.sandbox != SandboxMode::Off;
+        let parts = parts(if on { sandbox::probe() } else { (0, false) });
+        // Where `sockets` is missing, the plugin's socket refuses our descendants instead.
+        let missing: Vec<String> = parts
+            .iter()
+            .filter(|part| !part.enforced && part.name != "sockets")
+            .map(|part| format!("{} (needs {})", part.name, part.needs))
+            .collect();
+        if settings.sandbox == SandboxMode::Strict && !missing.is_empty() {
+            return Err(Error::Unenforceable(missing.join(", ")));
+        }
+        for part in &parts {
+            metrics::sandbox_enforced(part.name, part.enforced);
+        }
+        if on {
+            sandbox::hide_own_memory();
+        }
+        Ok(Self {
+            parts,
+            grants: on.then(|| Arc::new(Grants::new(settings))),
+        })
+    }
+
+    /// Which parts of the sandbox are in force.
+    pub fn enforcement(&self) -> Vec<Part> {
+        self.parts.clone()
+    }
+
+    /// Keeps the keys and credentials that `config` names from programs, wherever they lie.
+    pub fn hide(&self, config: &Config) {
+        if let Some(grants) = &self.grants {
+            grants.hide(config);
+        }
+    }
+
+    /// Runs `command`. When it exits or this future is dropped, all that it started is ended.
+    pub async fn run(&self, command: Command) -> Result<Output, Error> {
+        let name = command.program.file_name().unwrap_or_default();
+        let program = name.to_string_lossy().into_owned();
+        let limit = command.max_output.unwrap_or(u64::MAX);
+        self.supervised(command, limit).await.map_err(|cause| {
+            if cause.kind() == io::ErrorKind::FileTooLarge {
+                metrics::refusal("limit");
+                Error::TooMuchOutput { program, limit }
+            } else {
+                Error::Io { program, cause }
+            }
+        })
+    }
+
+    async fn supervised(&self, command: Command, limit: u64) -> io::Result<Output> {
+        let order = Order {
+            env: command
+                .env
+                .iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            stdin_bytes: command.stdin.len(),
+            detach: command.access.is_some(),
+            access: command
+                .access
+                .zip(self.grants.as_ref())
+                .map(|(own, grants)| grants.around(own)),
+        };
+        let mut order = zeroize::Zeroizing::new(serde_json::to_vec(&order)?);
+        order.push(b'\n');
+
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let mut channel = tokio::net::UnixStream::from_std(ours.try_clone()?)?;
+        #[allow(clippy::disallowed_methods, reason = "the one spawner")]
+        let mut launch = tokio::process::Command::new(own_binary()?);
+        launch
+            .arg0("tiphys")
+            .arg(FLAG)
+            .arg(&command.program)
+            .args(&command.args)
+            // The program's variables travel in the order: they must not steer the supervisor.
+            .env_clear()
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        if !command.cwd.as_os_str().is_empty() {
+            launch.current_dir(&command.cwd);
+        }
+        let supervisor = orphans::spawn(launch)?;
+        let mut line = Line(Some(ours));
+
+        let exchange = async {
+            // A supervisor that stops reading has failed, and its report or its absence says so.
+            let _ = channel.write_all(&order).await;
+            let _ = channel.write_all(&command.stdin).await;
+            let mut report = Vec::new();
+            let _ = channel.read_to_end(&mut report).await;
+            match serde_json::from_slice::<Report>(&report) {
+                Ok(Ok(status)) => Ok(ExitStatus::from_raw(status)),
+                Ok(Err(cause)) => Err(io::Error::other(cause)),
+                Err(_) => Err(io::Error::other("its supervisor was killed")),
+            }
+        };
+        let errors = async {
+            if command.whole_stderr {
+                read_all(supervisor.stderr, limit).await
+            } else {
+                read_tail(supervisor.stderr).await
+            }
+        };
+        let (status, stdout, stderr) =
+            tokio::try_join!(exchange, read_all(supervisor.stdout, limit), errors)?;
+        line.0 = None;
+        Ok(Output {
+            status,
+            stdout,
+            stderr,
+        })
+    }
+}
+
+/// Tells the supervisor to stop when it is dropped.
+struct Line(Option<UnixStream>);
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        if let Some(line) = self.0.take() {
+            let _ = line.shutdown(Shutdown::Write);
+            cancelled().push(Arc::new(line));
+        }
+    }
+}
+
+/// Blocks until the programs of every dropped [`Spawner::run`] have ended.
+pub fn wait_for_cancelled() {
+    let lines = cancelled().clone();
+    for line in lines {
+        // A supervisor's end closes when it exits, which is after all that it supervised.
+        let _ = line
+            .set_nonblocking(false)
+            .and_then(|()| line.set_read_timeout(Some(orphans::GRACE + Duration::from_secs(1))))
+            .and_then(|()| io::copy(&mut &*line, &mut io::sink()));
+        cancelled().retain(|other| !Arc::ptr_eq(other, &line));
+    }
+}
+
+fn cancelled() -> MutexGuard<'static, Vec<Arc<UnixStream>>> {
+    CANCELLED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn own_binary() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") {
+        // Works even after the file has been replaced.
+        Ok("/proc/self/exe".into())
+    } else {
+        std::env::current_exe()
+    }
+}
+
+async fn read_all(pipe: impl AsyncRead + Unpin, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(limit.saturating_add(1))
+        .read_to_end(&mut bytes)
+        .await?;
+    if bytes.len() as u64 > limit {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(bytes)
+}
+
+async fn read_tail(mut pipe: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut is_cut = false;
+    while pipe.read_buf(&mut bytes).await? > 0 {
+        if bytes.len() > 2 * STDERR_TAIL {
+            bytes.drain(..bytes.len() - STDERR_TAIL);
+            is_cut = true;
+        }
+    }
+    if is_cut || bytes.len() > STDERR_TAIL {
+        // From a line's start: the end of a secret would not be recognised, and so not masked.
+        let tail = &bytes[bytes.len() - STDERR_TAIL..];
+        let start = memchr::memchr(b'\n', tail).map_or(tail.len(), |at| at + 1);
+        return Ok(tail[start..].to_vec());
+    }
+    Ok(bytes)
+}
+
+/// The parts, given Landlock's ABI version and whether system calls can be filtered.
+fn parts((landlock, seccomp): (u8, bool)) -> Vec<Part> {
+    let part = |name, enforced, keeps_from, needs| Part {
+        name,
+        enforced,
+        keeps_from,
+        needs,
+    };
+    vec![
+        part(
+            "files",
+            landlock >= 1,
+            "keys, tokens and other requests' files",
+            "Linux 5.13 with Landlock",
+        ),
+        part(
+            "truncation",
+            landlock >= 3,
+            "emptying files that are not theirs",
+            "Linux 6.2 with Landlock",
+        ),
+        part(
+            "tcp",
+            landlock >= 4,
+            "TCP ports that are not listed",
+            "Linux 6.7 with Landlock",
+        ),
+        part(
+            "udp",
+            seccomp,
+            "UDP when they have no ports, and other protocols",
+            "seccomp filters",
+        ),
+        part(
+            "signals",
+            landlock >= 6,
+            "other processes and abstract sockets",
+            "Linux 6.12 with Landlock",
+        ),
+        part(
+            "sockets",
+            landlock >= 9,
+            "other programs' Unix sockets",
+            "Linux 7.1 with Landlock",
+        ),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_long_stderr_keeps_its_last_whole_lines() {
+        let text = format!("{}the cause\n", "a line of chatter\n".repeat(100_000));
+        let tail = read_tail(text.as_bytes()).await.unwrap();
+        assert!(tail.starts_with(b"a line") && tail.ends_with(b"the cause\n"));
+        assert!((STDERR_TAIL - 20..=STDERR_TAIL).contains(&tail.len()));
+    }
+}
