@@ -76,7 +76,7 @@ impl ChartFiles {
 }
 
 /// The `.helmignore` of the chart in `dir`.
-pub(super) fn ignore_rules(tree: &Tree, dir: &Path, limits: &Limits) -> Result<Ignore, Error> {
+fn ignore_rules(tree: &Tree, dir: &Path, limits: &Limits) -> Result<Ignore, Error> {
     let path = dir.join(IGNORE_FILE);
     let text = match tree.read(&path, limits.chart_size, SIZE_SETTING) {
         Err(PathError::Missing(_)) => Vec::new(),
