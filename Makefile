@@ -15,7 +15,8 @@ test: tools
 lint: tools
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	.tools/test/bin/shellcheck -x .ci/run scripts/*
+	.tools/test/bin/shellcheck -x .ci/run scripts/* tests/it/support/oracle/bin/helm
+	.tools/test/bin/actionlint -shellcheck .tools/test/bin/shellcheck
 
 tools:
 	@scripts/tools test

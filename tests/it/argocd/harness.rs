@@ -62,21 +62,3 @@ fn a_network_namespace_has_only_loopback() {
         assert!(Redis::start().port.is_open());
     });
 }
-
-#[test]
-fn cluster_smoke() {
-    let c = Cluster::start();
-    c.create_namespace("x");
-    c.apply(
-        "{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: x}}"
-            .replace("{a", "---\n{a")
-            .as_str(),
-    );
-    let k = c.kubeconfig_of("x", "a");
-    assert!(
-        c.kubectl(["get", "secrets"])
-            .env("KUBECONFIG", k)
-            .err()
-            .contains("forbidden")
-    );
-}

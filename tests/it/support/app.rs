@@ -11,6 +11,8 @@ pub struct App {
     /// The repository's directory.
     pub root: PathBuf,
     pub path: String,
+    /// A URL that serves the repository, with a user and a password, instead of `file://`.
+    pub remote: Option<[String; 3]>,
     pub name: String,
     pub namespace: String,
     pub project: String,
@@ -47,6 +49,7 @@ impl App {
         Self {
             root: root.as_ref().into(),
             path: path.into(),
+            remote: None,
             name: Self::NAME.into(),
             namespace: Self::NAMESPACE.into(),
             project: "default".into(),
@@ -176,8 +179,19 @@ impl App {
         self
     }
 
+    /// Has a repo-server fetch the repository from `url`, with these credentials.
+    pub fn remote(self, url: &str, username: &str, password: &str) -> Self {
+        Self {
+            remote: Some([url, username, password].map(String::from)),
+            ..self
+        }
+    }
+
     pub fn url(&self) -> String {
-        format!("file://{}", self.root.display())
+        match &self.remote {
+            Some([url, ..]) => url.clone(),
+            None => format!("file://{}", self.root.display()),
+        }
     }
 
     /// The variables that Argo CD sends with a render, less the lossy `PARAM_*`.

@@ -144,6 +144,31 @@ impl Cluster {
         assert_eq!(status, 201, "{answer}");
     }
 
+    /// Defines namespaced kinds that take any content, and waits until they are served.
+    pub fn define(&self, group: &str, version: &str, kinds: &[&str]) {
+        let schema = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+        for kind in kinds {
+            let plural = format!("{}s", kind.to_lowercase());
+            let definition = json!({
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": { "name": format!("{plural}.{group}") },
+                "spec": {
+                    "group": group,
+                    "scope": "Namespaced",
+                    "names": { "kind": kind, "plural": plural },
+                    "versions": [{ "name": version, "served": true, "storage": true, "schema": { "openAPIV3Schema": schema } }],
+                },
+            });
+            self.apply(&definition.to_string());
+            let served = || {
+                self.get(&format!("/apis/{group}/{version}/{plural}"))
+                    .is_some()
+            };
+            self.api.wait_until(served);
+        }
+    }
+
     /// The object at an API path such as `/api/v1/namespaces/a/secrets/b`, if it is there.
     pub fn get(&self, path: &str) -> Option<Value> {
         let request = net::http().get(format!("{}{path}", self.url()));

@@ -178,8 +178,14 @@ pub fn request(app: &App) -> wire::ManifestRequest {
             },
         )
     });
+    let [_, username, password] = app.remote.clone().unwrap_or_default();
     wire::ManifestRequest {
-        repo: repository(url.clone()),
+        repo: Some(wire::Repository {
+            url: url.clone(),
+            username,
+            password,
+            ..Default::default()
+        }),
         source: Some(wire::Source {
             repo_url: url,
             path,

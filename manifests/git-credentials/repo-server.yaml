@@ -1,0 +1,25 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: argocd-repo-server
+spec:
+  template:
+    spec:
+      containers:
+        - name: argocd-repo-server
+          env:
+            - name: ARGOCD_ASK_PASS_SOCK
+              value: /askpass/askpass.sock
+          volumeMounts:
+            - name: tiphys-askpass
+              mountPath: /askpass
+        - name: tiphys
+          env:
+            - name: ARGOCD_ASK_PASS_SOCK
+              value: /askpass/askpass.sock
+          volumeMounts:
+            - name: tiphys-askpass
+              mountPath: /askpass
+      volumes:
+        - name: tiphys-askpass
+          emptyDir: {}
