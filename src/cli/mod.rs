@@ -4,6 +4,7 @@ mod check;
 mod decrypt;
 mod diff;
 mod ecr;
+mod local;
 mod plugin;
 mod render;
 mod serve;

@@ -55,6 +55,11 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Whether it has a name of its own, and so two such objects are one in the cluster.
+    pub fn is_named(&self) -> bool {
+        !self.name.is_empty() && !self.name.ends_with('*')
+    }
+
     /// Whether this is a core Secret.
     pub fn is_secret(&self) -> bool {
         self.group.is_empty() && self.kind == "Secret"
@@ -146,6 +151,24 @@ pub fn finish(outputs: &[(Origin, &str)], options: &Options) -> Result<Vec<Objec
         .into_iter()
         .map(|draft| complete(draft, &scopes, &shifts))
         .collect()
+}
+
+/// Parses a file that a person wrote, such as an Application. Empty documents are left out, and
+/// the error names the line.
+pub fn parse_file(text: &str) -> Result<Vec<Node<'_>>, String> {
+    let mut documents = Vec::new();
+    for (start, piece) in split::pieces(text) {
+        match parse::parse(piece) {
+            Ok(root) if root.is_null() => {}
+            Ok(root) => documents.push(root),
+            Err(Fault::Syntax { line, cause }) => {
+                let line = line + text[..start].matches('\n').count();
+                return Err(format!("line {line}: {cause}"));
+            }
+            Err(fault) => return Err(fault.to_string()),
+        }
+    }
+    Ok(documents)
 }
 
 /// Makes the changes to one object, some of which depend on all the others.

@@ -55,6 +55,14 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// A sequence's items; none for anything else.
+    pub fn items(&self) -> &[Self] {
+        match &self.content {
+            Content::Sequence(items) => items,
+            _ => &[],
+        }
+    }
+
     pub(super) fn entry(&self, key: &str) -> Option<&(Self, Self)> {
         self.entries().iter().rfind(|(name, _)| name.text() == key)
     }
@@ -84,7 +92,8 @@ impl<'a> Node<'a> {
         matches!(&self.content, Content::Scalar(scalar) if scalar.is_null())
     }
 
-    pub(super) fn is_mapping(&self) -> bool {
+    /// Whether it is a mapping.
+    pub fn is_mapping(&self) -> bool {
         matches!(self.content, Content::Mapping(_))
     }
 
@@ -105,7 +114,8 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn into_owned(self) -> Node<'static> {
+    /// The same value, no longer borrowing from the text.
+    pub fn into_owned(self) -> Node<'static> {
         let content = match self.content {
             Content::Scalar(scalar) => Content::Scalar(scalar.into_owned()),
             Content::Sequence(items) => {

@@ -43,7 +43,7 @@ pub(super) struct Document<'a> {
 pub(super) fn documents(output: &str) -> Vec<Document<'_>> {
     let mut template = None;
     let mut documents = Vec::new();
-    for piece in pieces(output) {
+    for (_, piece) in pieces(output) {
         let text = without_leading_chatter(piece.trim_start_matches('\u{feff}'));
         let mut header = text.lines().take_while(|line| is_blank_or_comment(line));
         if let Some(source) = header.find_map(|line| line.strip_prefix(SOURCE)) {
@@ -59,9 +59,9 @@ pub(super) fn documents(output: &str) -> Vec<Document<'_>> {
     documents
 }
 
-/// Splits at `---` and `...`, which end a document wherever they start a line.
-fn pieces(output: &str) -> Vec<&str> {
-    let output = output.trim_start_matches('\u{feff}');
+/// Splits at `---` and `...`, which end a document wherever they start a line. Each piece comes
+/// with its offset.
+pub(super) fn pieces(output: &str) -> Vec<(usize, &str)> {
     let line_starts = memchr::memchr_iter(b'\n', output.as_bytes()).map(|end| end + 1);
     let mut pieces = Vec::new();
     let mut from = 0;
@@ -73,11 +73,11 @@ fn pieces(output: &str) -> Vec<&str> {
         if let Some(rest) = line.strip_prefix("---").or(line.strip_prefix("..."))
             && (rest.is_empty() || rest.starts_with([' ', '\t', '\r', '\n', '#']))
         {
-            pieces.push(&output[from..start]);
+            pieces.push((from, &output[from..start]));
             from = output.len() - rest.trim_start_matches([' ', '\t']).len();
         }
     }
-    pieces.push(&output[from..]);
+    pieces.push((from, &output[from..]));
     pieces
 }
 

@@ -1,0 +1,78 @@
+//! `tiphys check`.
+
+mod app;
+mod hooks;
+mod machine;
+mod report;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::local::{self, App, Flags};
+use crate::config::Settings;
+use report::{Report, Topic};
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// An app's directory, to check that app too
+    path: Option<PathBuf>,
+    /// Count this topic's failures as warnings; separate several by commas
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
+    allow: Vec<Topic>,
+    /// Fail on warnings too, except those of --allow
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  tiphys check
+  tiphys check apps/shop -p environment=production
+  tiphys check --application argocd/shop.yaml --allow random
+
+Exit status: 1 if any line says fail, otherwise 0.";
+
+pub async fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
+    local::until_interrupted(async {
+        let mut report = Report::new(&args.allow, args.strict);
+        check(&args, settings, &mut report).await?;
+        report.flush().await?;
+        Ok(ExitCode::from(u8::from(report.failed())))
+    })
+    .await
+}
+
+async fn check(args: &Args, mut settings: Settings, report: &mut Report<'_>) -> anyhow::Result<()> {
+    machine::sandbox(&mut settings, report);
+    machine::work_dir(&settings, report);
+    let Some(renderer) = machine::configuration(&args.flags, settings, report) else {
+        return Ok(());
+    };
+    machine::tools(&renderer, report).await;
+    report.flush().await?;
+
+    let wanted = args.path.is_some() || args.flags.application.is_some();
+    let app = match wanted {
+        true => Some(App::open(&renderer, &args.flags, args.path.as_deref()).await),
+        false => None,
+    };
+    let project = match &app {
+        Some(Ok(app)) => app.project(),
+        _ => args.flags.project.as_deref().unwrap_or("default"),
+    };
+    machine::identity(&renderer, project, report).await;
+    report.flush().await?;
+
+    let checked = match app {
+        Some(Ok(app)) => app::check(&app, report).await,
+        Some(Err(error)) => Err(error),
+        None => Ok(()),
+    };
+    if let Err(error) = checked {
+        report.fail(Topic::App, format!("{error:#}"));
+    }
+    Ok(())
+}

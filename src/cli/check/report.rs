@@ -1,0 +1,91 @@
+//! Findings, one to a line.
+
+use std::fmt::{Display, Write};
+
+use clap::ValueEnum;
+
+use crate::cli::local;
+
+/// What a finding is about.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Topic {
+    Sandbox,
+    Workdir,
+    Config,
+    Helm,
+    Helmfile,
+    Kustomize,
+    Aws,
+    Keys,
+    App,
+    Files,
+    Hooks,
+    Duplicates,
+    Names,
+    Random,
+}
+
+pub struct Report<'a> {
+    allowed: &'a [Topic],
+    strict: bool,
+    unwritten: String,
+    failed: bool,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(allowed: &'a [Topic], strict: bool) -> Self {
+        Self {
+            allowed,
+            strict,
+            unwritten: String::new(),
+            failed: false,
+        }
+    }
+
+    /// Something is as it should be.
+    pub fn ok(&mut self, topic: Topic, text: impl Display) {
+        self.line("ok", topic, text);
+    }
+
+    /// Something is absent that only some need.
+    pub fn note(&mut self, topic: Topic, text: impl Display) {
+        self.line("note", topic, text);
+    }
+
+    /// Renders work, but less safely than they could. `text` includes the fix.
+    pub fn warn(&mut self, topic: Topic, text: impl Display) {
+        if self.strict {
+            self.fail(topic, text);
+        } else {
+            self.line("warn", topic, text);
+        }
+    }
+
+    /// Renders fail, or the cluster will not get what the author meant. `text` includes the fix.
+    pub fn fail(&mut self, topic: Topic, text: impl Display) {
+        let allowed = self.allowed.contains(&topic);
+        self.failed |= !allowed;
+        self.line(if allowed { "warn" } else { "fail" }, topic, text);
+    }
+
+    pub fn failed(&self) -> bool {
+        self.failed
+    }
+
+    /// Prints the findings so far, ahead of a step that may take a while.
+    pub async fn flush(&mut self) -> anyhow::Result<()> {
+        local::print(std::mem::take(&mut self.unwritten)).await
+    }
+
+    fn line(&mut self, level: &str, topic: Topic, text: impl Display) {
+        let topic = topic.to_possible_value();
+        let topic = topic.as_ref().map_or("", |topic| topic.get_name());
+        let text = text.to_string();
+        let pieces = text
+            .split(char::is_control)
+            .map(str::trim)
+            .filter(|it| !it.is_empty());
+        let text = pieces.collect::<Vec<_>>().join(" ");
+        let _ = writeln!(self.unwritten, "{level:<4}  {topic:<10}  {text}");
+    }
+}

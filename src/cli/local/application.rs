@@ -1,0 +1,168 @@
+//! An Argo CD Application, as far as rendering depends on it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+
+use super::Flags;
+use super::fields::{self, Field};
+use super::source::Source;
+use crate::manifest::{self, Node};
+
+pub struct Application {
+    /// As Argo CD tells it to a plugin: `NAMESPACE_NAME` outside Argo CD's own namespace.
+    pub name: String,
+    /// The destination's.
+    pub namespace: String,
+    pub project: String,
+    /// Those that give manifests.
+    pub sources: Vec<Source>,
+    /// The names under which sources lend their files, as in `$values/file.yaml`.
+    pub refs: Vec<String>,
+}
+
+impl Application {
+    /// One that hands the directory `path` of the repository at `root` to the plugin.
+    pub fn for_directory(root: &Path, path: &Path) -> Self {
+        let name = path.file_name().or(root.file_name()).unwrap_or_default();
+        // A release name may default to it, and so it must be a DNS label.
+        let name = name.to_string_lossy().to_lowercase();
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let name = name[..name.len().min(53)].trim_matches('-');
+        Self {
+            name: if name.is_empty() { "app" } else { name }.to_owned(),
+            namespace: "default".to_owned(),
+            project: "default".to_owned(),
+            sources: vec![Source::for_directory(path)],
+            refs: Vec::new(),
+        }
+    }
+
+    pub fn read(file: &Path, flags: &Flags) -> anyhow::Result<Self> {
+        let name = file.display().to_string();
+        Self::parse(&fields::read(file, &name)?, flags).context(name)
+    }
+
+    pub fn parse(text: &str, flags: &Flags) -> anyhow::Result<Self> {
+        let documents = manifest::parse_file(text).map_err(anyhow::Error::msg)?;
+        let root = Field::root(choose(&documents, flags.app.as_deref())?);
+        let (metadata, spec) = (root.get("metadata"), root.get("spec"));
+
+        let own_name = metadata.get("name").required()?;
+        let name = flags.app.as_deref().unwrap_or(own_name);
+        let name = match metadata.get("namespace").word()? {
+            Some(namespace) if namespace != flags.argocd_namespace && !name.contains('_') => {
+                format!("{namespace}_{name}")
+            }
+            _ => name.to_owned(),
+        };
+
+        let mut listed = spec.get("sources").items()?;
+        if listed.is_empty() {
+            listed.push(spec.get("source"));
+        }
+        let refs = listed
+            .iter()
+            .filter_map(|source| source.get("ref").word().transpose());
+        Ok(Self {
+            name,
+            namespace: spec
+                .get("destination")
+                .get("namespace")
+                .word()?
+                .unwrap_or_default()
+                .to_owned(),
+            project: spec.get("project").word()?.unwrap_or("default").to_owned(),
+            refs: refs
+                .map(|name| Ok(name?.to_owned()))
+                .collect::<anyhow::Result<_>>()?,
+            sources: sources(&listed, flags)?,
+        })
+    }
+
+    /// The first of its directories that the repository at `root` lacks.
+    pub fn missing_in(&self, root: &Path) -> Option<&Path> {
+        let mut paths = self.sources.iter().map(|source| source.path.as_path());
+        paths.find(|path| !root.join(path).is_dir())
+    }
+
+    pub fn is_in(&self, root: &Path) -> bool {
+        self.missing_in(root).is_none()
+    }
+}
+
+/// The file's only Application, or the one called `wanted`.
+fn choose<'a>(documents: &'a [Node<'a>], wanted: Option<&str>) -> anyhow::Result<&'a Node<'a>> {
+    let objects = documents
+        .iter()
+        .flat_map(|root| match root.get(&["items"]) {
+            Some(items) => items.items(),
+            None if !root.items().is_empty() => root.items(),
+            None => std::slice::from_ref(root),
+        });
+    let of_kind = |kind| {
+        objects
+            .clone()
+            .filter(move |it| it.text_at(&["kind"]).map(str::trim) == Some(kind))
+    };
+    let name = |object: &'a Node| object.text_at(&["metadata", "name"]).unwrap_or_default();
+    let found: Vec<_> = of_kind("Application").collect();
+    match found[..] {
+        [only] => Ok(only),
+        [] if of_kind("ApplicationSet").next().is_some() => bail!(
+            "an ApplicationSet needs Argo CD to generate its Applications; \
+             pass what `argocd appset generate -o yaml` prints"
+        ),
+        [] => bail!("it holds no object of kind Application"),
+        _ => found
+            .iter()
+            .copied()
+            .find(|it| Some(name(it)) == wanted)
+            .with_context(|| {
+                let names: Vec<_> = found.iter().map(|it| name(it)).collect();
+                format!(
+                    "it holds several Applications; pick one with --app: {}",
+                    names.join(", ")
+                )
+            }),
+    }
+}
+
+fn sources(listed: &[Field], flags: &Flags) -> anyhow::Result<Vec<Source>> {
+    let chosen = match flags.source {
+        None => listed,
+        Some(number) => listed
+            .get(number.get() - 1..number.get())
+            .with_context(|| {
+                format!(
+                    "there is no --source {number}: the last is {}",
+                    listed.len()
+                )
+            })?,
+    };
+    let mut sources = Vec::new();
+    for field in chosen {
+        sources.extend(Source::read(field)?);
+    }
+    if sources.is_empty() {
+        bail!("no source has a path or a chart");
+    }
+    let local = sources.iter().filter(|source| source.chart.is_none());
+    let repositories: BTreeSet<_> = local
+        .map(|source| {
+            source
+                .repo_url
+                .trim_end_matches('/')
+                .trim_end_matches(".git")
+        })
+        .collect();
+    if repositories.len() > 1 {
+        bail!(
+            "its sources are in {} git repositories, and only one is checked out here; \
+             render one at a time with --source NUMBER",
+            repositories.len()
+        );
+    }
+    Ok(sources)
+}

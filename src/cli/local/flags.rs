@@ -1,0 +1,76 @@
+//! The flags that say what Argo CD would say about an app.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::config::Settings;
+use crate::render::{Failure, Mode, Renderer};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The app")]
+pub struct Flags {
+    /// Take the app from this Application's manifest (- for stdin); other flags override it
+    #[arg(long, value_name = "FILE")]
+    pub application: Option<PathBuf>,
+    /// The Application's name [default: the directory's]; picks one if FILE has several
+    #[arg(long, value_name = "NAME")]
+    pub app: Option<String>,
+    /// The destination namespace [default: default]
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// The AppProject [default: default]
+    #[arg(long, value_name = "NAME")]
+    pub project: Option<String>,
+    /// The cluster's version, such as 1.31.2 [default: helm's]
+    #[arg(long, value_name = "VERSION", value_parser = kube_version)]
+    pub kube_version: Option<String>,
+    /// The cluster's API versions, separated by commas or repeated
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub api_versions: Vec<String>,
+    /// A plugin parameter; repeat it for an array, and write NAME=KEY=VALUE for a map
+    #[arg(short, long = "parameter", value_name = "NAME=VALUE")]
+    pub parameters: Vec<String>,
+    /// A plugin env variable
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// Only this one of the Application's sources, counted from 1
+    #[arg(long, value_name = "NUMBER", requires = "application")]
+    pub source: Option<NonZeroUsize>,
+    /// Where Argo CD runs; it calls an Application in any other namespace NAMESPACE_NAME
+    #[arg(long, value_name = "NAME", default_value = "argocd")]
+    pub argocd_namespace: String,
+    /// Follow the sidecar's rules: a clean environment, a private HOME and the sandbox
+    #[arg(long)]
+    pub sandbox: bool,
+}
+
+impl Flags {
+    /// The pipeline, under the rules that were asked for.
+    pub fn renderer(&self, settings: Settings) -> Result<Renderer, Failure> {
+        let mode = if self.sandbox {
+            Mode::Sidecar
+        } else {
+            Mode::User
+        };
+        Renderer::new(settings, mode)
+    }
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.into())),
+        _ => Err("write NAME=VALUE (a helmfile's environment is -p environment=NAME)"),
+    }
+}
+
+/// Only the numbers, as Argo CD passes them on: `v1.30.4-eks-1` is `1.30.4`.
+pub(super) fn kube_version(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().trim_start_matches(['v', 'V']);
+    let numbers = text.split(['-', '+']).next().unwrap_or_default();
+    let is_number = |part: &str| part.parse::<u32>().is_ok();
+    if (2..=3).contains(&numbers.split('.').count()) && numbers.split('.').all(is_number) {
+        Ok(numbers.to_owned())
+    } else {
+        Err("write a version such as 1.31 or 1.31.2")
+    }
+}

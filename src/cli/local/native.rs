@@ -1,0 +1,137 @@
+//! Turns a native Helm source's settings into the plugin parameters that render the same.
+
+use std::path::{Component, Path};
+
+use anyhow::bail;
+use serde_json::json;
+
+use super::fields::Field;
+use super::flags::kube_version;
+use super::request::Inputs;
+use super::source::Source;
+use crate::secrets::Reference;
+
+const FIELDS: [&str; 15] = [
+    "valueFiles",
+    "values",
+    "valuesObject",
+    "parameters",
+    "fileParameters",
+    "releaseName",
+    "namespace",
+    "kubeVersion",
+    "apiVersions",
+    "ignoreMissingValueFiles",
+    "skipCrds",
+    "skipTests",
+    "skipSchemaValidation",
+    "passCredentials",
+    "version",
+];
+
+/// Does nothing for a directory without a `helm:` block, which is left to auto-discovery.
+pub fn translate(
+    helm: &Field,
+    source: &Source,
+    refs: &[String],
+    repo: &Path,
+    inputs: &mut Inputs,
+) -> anyhow::Result<()> {
+    if helm.node().is_none() && source.chart.is_none() {
+        return Ok(());
+    }
+    helm.only(&FIELDS)?;
+    if !helm.get("fileParameters").items()?.is_empty() {
+        bail!(
+            "helm.fileParameters has no plugin parameter to stand for it; use `argocd app manifests --local`"
+        );
+    }
+    inputs.set("allow-empty", json!("true"));
+    inputs.set("server-side-apply-large", json!("false"));
+    for (field, parameter) in [("skipCrds", "skip-crds"), ("skipTests", "skip-tests")] {
+        inputs.set(parameter, json!(helm.get(field).flag()?.to_string()));
+    }
+    if let Some(name) = helm.get("releaseName").word()? {
+        inputs.set("release-name", json!(name));
+    }
+    if let Some(values) = helm.get("valuesObject").node() {
+        inputs.set("values", json!(values.to_yaml()));
+    } else if let Some(values) = helm.get("values").text()? {
+        inputs.set("values", json!(values));
+    }
+    for parameter in helm.get("parameters").items()? {
+        let name = if parameter.get("forceString").flag()? {
+            "set-string"
+        } else {
+            "set"
+        };
+        let value = inputs.expand(parameter.get("value").text()?.unwrap_or_default());
+        inputs.set(name, json!({ parameter.get("name").required()?: value }));
+    }
+
+    let optional = helm.get("ignoreMissingValueFiles").flag()?;
+    let mut files = Vec::new();
+    for file in helm.get("valueFiles").texts()? {
+        let file = value_file(file.trim(), source, refs, inputs)?;
+        let local = match Reference::parse(&file) {
+            Ok(Reference::File { location, .. }) if !location.contains("://") => Some(location),
+            _ => None,
+        };
+        if !optional || local.is_none_or(|file| repo.join(&source.path).join(file).exists()) {
+            files.push(file);
+        }
+    }
+    inputs.set("value-files", json!(files));
+    read_cluster(helm, inputs)
+}
+
+/// The file relative to the source's directory. A `$ref` is taken to be the repository at hand.
+fn value_file(
+    file: &str,
+    source: &Source,
+    refs: &[String],
+    inputs: &Inputs,
+) -> anyhow::Result<String> {
+    let is_level = |part: &Component| matches!(part, Component::Normal(_));
+    let root = "../".repeat(source.path.components().filter(is_level).count());
+    if let Some((name, below)) = file.strip_prefix('$').and_then(|rest| rest.split_once('/'))
+        && refs.iter().any(|known| known == name)
+    {
+        return Ok(root + &inputs.expand(below));
+    }
+    let file = inputs.expand(file);
+    if source.chart.is_some() && !file.contains("://") {
+        bail!(
+            "the value file {file} is inside the remote chart; `helm pull --untar` the chart, and render its directory"
+        );
+    }
+    Ok(file
+        .strip_prefix('/')
+        .map_or(file.clone(), |below| root + below))
+}
+
+fn read_cluster(helm: &Field, inputs: &mut Inputs) -> anyhow::Result<()> {
+    let version = helm
+        .get("kubeVersion")
+        .word()?
+        .map(kube_version)
+        .transpose();
+    let version = version.map_err(|fix| anyhow::anyhow!("helm.kubeVersion: {fix}"))?;
+    let api_versions = helm.get("apiVersions").texts()?.join(",");
+    for (name, value) in [
+        (
+            "ARGOCD_APP_NAMESPACE",
+            helm.get("namespace").word()?.map(str::to_owned),
+        ),
+        ("KUBE_VERSION", version),
+        (
+            "KUBE_API_VERSIONS",
+            Some(api_versions).filter(|it| !it.is_empty()),
+        ),
+    ] {
+        inputs
+            .variables
+            .extend(value.map(|value| (name.to_owned(), value)));
+    }
+    Ok(())
+}

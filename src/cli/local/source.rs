@@ -1,0 +1,161 @@
+//! One source of an Application, and the `.argocd-source*.yaml` files that override it.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use super::fields::{self, Field};
+use crate::manifest::{self, Content, Node, Scalar};
+
+/// The blocks that choose a tool. Argo CD allows one.
+const TOOLS: [&str; 4] = ["plugin", "helm", "kustomize", "directory"];
+/// The other fields of a source, which an override file cannot change.
+const LOCATION: [&str; 6] = ["repoURL", "path", "chart", "targetRevision", "ref", "name"];
+
+pub struct Source {
+    /// Relative to the repository; its root for a chart from elsewhere.
+    pub path: PathBuf,
+    pub chart: Option<String>,
+    /// Empty if there is no Application to say.
+    pub repo_url: String,
+    pub target_revision: String,
+    fields: Node<'static>,
+}
+
+impl Source {
+    pub fn for_directory(path: &Path) -> Self {
+        let plugin = (Scalar::string("plugin").into(), empty_mapping());
+        Self {
+            path: if path == Path::new("") {
+                ".".into()
+            } else {
+                path.into()
+            },
+            chart: None,
+            repo_url: String::new(),
+            target_revision: "HEAD".to_owned(),
+            fields: Content::Mapping(vec![plugin]).into(),
+        }
+    }
+
+    /// `None` for a source that only lends its files to the others.
+    pub fn read(field: &Field) -> anyhow::Result<Option<Self>> {
+        let fields = field
+            .node()
+            .with_context(|| format!("{} is missing", field.path()))?;
+        field.only(&[&LOCATION[..], &TOOLS].concat())?;
+        let word = |key| Ok::<_, anyhow::Error>(field.get(key).word()?.map(str::to_owned));
+        let (path, chart) = (word("path")?, word("chart")?);
+        if path.is_none() && chart.is_none() && word("ref")?.is_some() {
+            return Ok(None);
+        }
+        let repo_url = word("repoURL")?.unwrap_or_default();
+        if chart.is_none() && repo_url.starts_with("oci://") {
+            bail!(
+                "{} is an OCI image; unpack it, and render its directory",
+                field.path()
+            );
+        }
+        let path = path
+            .filter(|_| chart.is_none())
+            .unwrap_or_else(|| ".".into());
+        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !Path::new(&path).components().all(inside) {
+            bail!(
+                "{}.path must be relative to the repository's root, without ..",
+                field.path()
+            );
+        }
+        Ok(Some(Self {
+            path: path.into(),
+            chart,
+            repo_url,
+            target_revision: word("targetRevision")?.unwrap_or_default(),
+            fields: fields.clone().into_owned(),
+        }))
+    }
+
+    /// Its fields after the override files of the app `name` in the repository `repo`.
+    pub fn overridden(&self, repo: &Path, name: &str) -> anyhow::Result<Node<'static>> {
+        let mut merged = self.fields.clone();
+        check_tools(&merged).context("the Application's source")?;
+        let own_file = |name| self.path.join(format!(".argocd-source-{name}.yaml"));
+        let exists = |file: &PathBuf| self.chart.is_none() && repo.join(file).is_file();
+        if let Some((namespace, short)) = name.split_once('_')
+            && exists(&own_file(short))
+        {
+            tracing::warn!(
+                "{} does not apply, because Argo CD calls this app {name}; \
+                 if Argo CD runs in {namespace}, pass --argocd-namespace {namespace}",
+                own_file(short).display()
+            );
+        }
+        let files = [self.path.join(".argocd-source.yaml"), own_file(name)];
+        for file in files.into_iter().filter(exists) {
+            let name = file
+                .strip_prefix(".")
+                .unwrap_or(&file)
+                .display()
+                .to_string();
+            let text = fields::read(&repo.join(&file), &name)?;
+            apply(&mut merged, &text).context(name)?;
+        }
+        Ok(merged)
+    }
+}
+
+fn apply(merged: &mut Node<'static>, text: &str) -> anyhow::Result<()> {
+    let documents = manifest::parse_file(text).map_err(anyhow::Error::msg)?;
+    if let Some(patch) = documents.into_iter().next() {
+        Field::root(&patch).only(&[&TOOLS[..], &LOCATION].concat())?;
+        merge(merged, patch.into_owned());
+    }
+    check_tools(merged)
+}
+
+/// A JSON merge patch: mappings merge, null removes, and anything else, lists too, replaces.
+fn merge(target: &mut Node<'static>, patch: Node<'static>) {
+    let Content::Mapping(changes) = patch.content else {
+        *target = patch;
+        return;
+    };
+    let mut entries = target.entries().to_vec();
+    for (key, change) in changes {
+        let mut value = entries
+            .iter()
+            .rfind(|(name, _)| name.text() == key.text())
+            .map_or_else(empty_mapping, |(_, value)| value.clone());
+        entries.retain(|(name, _)| name.text() != key.text());
+        if !change.is_null() {
+            merge(&mut value, change);
+            entries.push((key, value));
+        }
+    }
+    *target = Content::Mapping(entries).into();
+}
+
+fn empty_mapping() -> Node<'static> {
+    Content::Mapping(Vec::new()).into()
+}
+
+fn check_tools(source: &Node) -> anyhow::Result<()> {
+    let source = Field::root(source);
+    let tools: Vec<_> = TOOLS
+        .into_iter()
+        .filter(|tool| source.get(tool).node().is_some())
+        .collect();
+    match tools[..] {
+        [] | ["plugin" | "helm"] => Ok(()),
+        ["plugin", "helm"] => bail!(
+            "a `helm:` block in a plugin app makes Argo CD fail with \"multiple application sources \
+             defined\"; remove it, and give Image Updater a `helmvalues:` or plugin env target"
+        ),
+        [tool] => {
+            bail!("Argo CD renders a `{tool}:` source itself; tiphys renders helmfiles and charts")
+        }
+        [first, second, ..] => bail!(
+            "`{first}:` and `{second}:` together make Argo CD fail with \"multiple application \
+             sources defined\"; remove one"
+        ),
+    }
+}
