@@ -1,16 +1,29 @@
 //! Opens SOPS files for a project: policy, keys, the data-key cache, redaction.
-#![allow(missing_docs, unused)]
+
+mod error;
+mod keys;
+mod policy;
+mod redact;
+mod reference;
+mod session;
+
+pub use error::Error;
+pub use redact::Redactor;
+pub use reference::Reference;
+pub use session::{Opened, Session};
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use secrecy::SecretSlice;
 
 use crate::aws::Aws;
-use crate::config::{Env, Scope};
+use crate::config::{Env, Limits, Scope};
 use crate::process::Spawner;
-use secrecy::{SecretSlice, SecretString};
+use crate::sops::{self, WrappedKey};
 
 /// Decrypted bytes.
 pub type Plaintext = SecretSlice<u8>;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {}
 
 /// How plaintext is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,111 +35,48 @@ pub enum Form {
 }
 
 /// Process-wide keys and caches.
-pub struct Secrets {}
+pub struct Secrets {
+    keys: Arc<keys::Keys>,
+}
 
 impl Secrets {
+    /// Does no I/O. Key files are read whenever they are needed, so they can be rotated.
     pub fn new(env: &Env, aws: Aws, spawner: Spawner) -> Self {
-        Self {}
+        let keys = Arc::new(keys::Keys::new(env, aws, spawner));
+        Self { keys }
     }
+
+    /// Starts one request's decryptions.
     pub fn session(&self, scope: &Scope) -> Session {
-        Session {}
+        Session::new(self.keys.clone(), scope)
     }
 }
 
-/// One request's decryptions. A file is unwrapped at most once per session, whatever `Scope::cache` says.
-#[derive(Clone)]
-pub struct Session {}
-
-/// A file that was decrypted, and the key that opened it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Opened {
-    pub file: String,
-    pub key: String,
-}
-
-impl Session {
-    /// `None` for a plain file. Ciphertext without metadata is an error. `name` is the path in the repository.
-    pub async fn open(
-        &self,
-        name: &str,
-        bytes: &[u8],
-        form: Form,
-    ) -> Result<Option<Plaintext>, Error> {
-        Ok(None)
-    }
-    /// As `open`, but a plain file is an error.
-    pub async fn decrypt(&self, name: &str, bytes: &[u8], form: Form) -> Result<Plaintext, Error> {
-        todo!()
-    }
-    /// Unwraps the data key ahead of need, if policy allows. Silent: no audit line, no refusal, no error.
-    pub async fn prefetch(&self, bytes: &[u8]) {}
-    /// The verified file with its data key wrapped for `throwaway_identity` instead. This session still opens the result.
-    pub async fn rewrap(&self, name: &str, bytes: &[u8]) -> Result<Vec<u8>, Error> {
-        todo!()
-    }
-    /// An age identity that lives as long as this session.
-    pub fn throwaway_identity(&self) -> SecretString {
-        todo!()
-    }
-    /// Knows every value decrypted so far, and later ones.
-    pub fn redactor(&self) -> Redactor {
-        Redactor::default()
-    }
-    pub fn opened(&self) -> Vec<Opened> {
-        Vec::new()
-    }
-    /// Values that look like `ENC[…]` in files whose MAC held.
-    pub fn lookalikes(&self) -> Vec<String> {
-        Vec::new()
-    }
-}
-
-/// Whether `bytes` carry SOPS metadata. Cheap for plain files.
+/// Whether `bytes` carry SOPS metadata, even if the file is damaged. Cheap for plain files.
 pub fn is_encrypted(bytes: &[u8]) -> bool {
-    false
+    let parsed = sops::File::parse("", bytes, sops_limits(&Limits::default()));
+    !matches!(parsed, Ok(None) | Err(sops::Error::LostMetadata(_)))
 }
 
 /// Equal for files that name the same KMS keys, roles and profiles; `None` if the file names none.
 pub fn remote_keys(bytes: &[u8]) -> Option<String> {
-    None
+    let file = sops::File::parse("", bytes, sops_limits(&Limits::default())).ok()??;
+    let named = file
+        .metadata()
+        .groups
+        .iter()
+        .flatten()
+        .filter_map(|key| match key {
+            WrappedKey::Kms(key) => Some((&key.arn, &key.role, &key.profile)),
+            _ => None,
+        });
+    let named: BTreeSet<_> = named.collect();
+    (!named.is_empty()).then(|| format!("{named:?}"))
 }
 
-/// Masks secrets in text.
-#[derive(Clone, Default)]
-pub struct Redactor {}
-
-impl Redactor {
-    /// Adds a credential that came from elsewhere.
-    pub fn add(&self, secret: &str) {}
-    /// For errors and logs: also quoted, escaped, base64 and cut-off forms, and credentials in URLs.
-    pub fn redact(&self, text: &str) -> String {
-        text.to_owned()
-    }
-    /// For `--mask-secrets`: the byte ranges of one manifest scalar's value that hold a decrypted value, plain or encoded.
-    pub fn find(&self, scalar: &str) -> Vec<std::ops::Range<usize>> {
-        Vec::new()
-    }
-}
-
-/// A value file as a user spells it, helm-secrets' schemes included.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Reference {
-    /// A path or a URL. `scheme`: it was behind a helm-secrets scheme. `optional`: a missing file is empty.
-    File {
-        location: String,
-        optional: bool,
-        scheme: bool,
-    },
-    /// `secrets+literal://`; may be inline SOPS JSON.
-    Literal(String),
-}
-
-impl Reference {
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        Ok(Self::File {
-            location: text.into(),
-            optional: false,
-            scheme: false,
-        })
+fn sops_limits(limits: &Limits) -> sops::Limits {
+    sops::Limits {
+        size: limits.sops_file_size,
+        depth: limits.sops_depth,
     }
 }

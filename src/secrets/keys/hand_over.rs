@@ -1,0 +1,155 @@
+//! GCP KMS, Azure Key Vault, Vault and Huawei Cloud KMS, through a `sops` program.
+//!
+//! sops gets a stub that holds one permitted key and no values, and wraps its data key again for a
+//! throwaway age key. So it never sees a key, role or profile that the project may not use, and
+//! the file is verified here like any other.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use super::super::policy;
+use super::{Failure, Keys, Throwaway, Unwrapped};
+use crate::config::Scope;
+use crate::process::Command;
+use crate::sops::ServiceKey;
+use crate::telemetry::Phase;
+
+const STUB: &str = "stub.json";
+const RULES: &str = "rules.yaml";
+/// sops demands these times, and does nothing with them here.
+const ANY_TIME: &str = "2020-01-01T00:00:00Z";
+
+impl Keys {
+    pub(super) async fn hand_over(
+        &self,
+        scope: &Scope,
+        key: &ServiceKey,
+    ) -> Result<Unwrapped, Failure> {
+        policy::service_key(scope, key)?;
+        if is_link_local(&key.id) {
+            return Err(Failure::Other(
+                "its address is link-local, which is never contacted".into(),
+            ));
+        }
+        let program = which::which_in("sops", self.env.get("PATH"), "/").map_err(|_| {
+            Failure::Other("this key service needs the `sops` program, and there is none on PATH; install it beside Tiphys".into())
+        })?;
+        let _step = scope
+            .progress
+            .step(Phase::Decrypt, format!("sops, for a {} key", key.service));
+        let fault = |error: std::io::Error| {
+            Failure::Other(format!("cannot prepare files for sops: {}", error.kind()))
+        };
+        let parent = self
+            .env
+            .path("ARGOCD_CMP_WORKDIR")
+            .or_else(|| self.env.path("TMPDIR"));
+        let directory = tempfile::Builder::new()
+            .prefix("tiphys-")
+            .tempdir_in(parent.unwrap_or_else(|| "/tmp".into()))
+            .map_err(fault)?;
+        let throwaway = Throwaway::generate();
+        write_stub(directory.path(), key, &throwaway).map_err(fault)?;
+
+        let foreign = |name: &str| {
+            ["AWS_", "SOPS_AGE_", "SOPS_KEYSERVICE"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        };
+        let env = self.env.iter().filter(|(name, _)| !foreign(name));
+        let command = Command {
+            program,
+            args: ["--config", RULES, "updatekeys", "--yes", STUB]
+                .map(Into::into)
+                .into(),
+            env: env.chain([("SOPS_DISABLE_VERSION_CHECK", "1")]).collect(),
+            cwd: directory.path().into(),
+            max_output: Some(1 << 20),
+            ..Command::default()
+        };
+        let output = self
+            .spawner
+            .run(command)
+            .await
+            .map_err(|error| Failure::Other(error.to_string()))?;
+        if !output.status.success() {
+            let cause = cause(&String::from_utf8_lossy(&output.stderr));
+            return Err(Failure::Other(format!("sops failed: {cause}")));
+        }
+        let stub = std::fs::read(directory.path().join(STUB)).map_err(fault)?;
+        let stub: Value = serde_json::from_slice(&stub).unwrap_or_default();
+        let enc = stub["sops"]["age"][0]["enc"].as_str();
+        enc.and_then(|enc| throwaway.unwrap(enc)).ok_or_else(|| {
+            Failure::Other("sops gave no data key; it must be version 3.7 or later".into())
+        })
+    }
+}
+
+fn write_stub(directory: &Path, key: &ServiceKey, throwaway: &Throwaway) -> std::io::Result<()> {
+    let fields = key
+        .fields
+        .iter()
+        .map(|(name, value)| (*name, value.as_str()));
+    let entry: Map<_, _> = fields
+        .chain([("enc", key.enc.as_str()), ("created_at", ANY_TIME)])
+        .map(|(name, value)| (name.to_owned(), value.into()))
+        .collect();
+    let stub = json!({"sops": {key.service: [entry], "lastmodified": ANY_TIME, "mac": "", "version": "3.7.0"}});
+    std::fs::write(directory.join(STUB), stub.to_string())?;
+    let rules = json!({"creation_rules": [{"age": throwaway.recipient()}]});
+    std::fs::write(directory.join(RULES), rules.to_string())
+}
+
+fn is_link_local(id: &str) -> bool {
+    match url::Url::parse(id).as_ref().map(url::Url::host) {
+        Ok(Some(url::Host::Ipv4(address))) => address.is_link_local(),
+        Ok(Some(url::Host::Ipv6(address))) => {
+            address.is_unicast_link_local()
+                || address
+                    .to_ipv4_mapped()
+                    .is_some_and(|v4| v4.is_link_local())
+        }
+        _ => false,
+    }
+}
+
+/// The key service's own words, which sops frames with `|`, without its log lines and their times.
+fn cause(stderr: &str) -> String {
+    let framed = stderr
+        .lines()
+        .filter_map(|line| line.trim_start_matches([' ', '-']).strip_prefix('|'));
+    let mut words: Vec<_> = framed.flat_map(str::split_whitespace).collect();
+    if words.is_empty() {
+        let last = stderr.lines().rfind(|line| !line.trim().is_empty());
+        words = last
+            .unwrap_or("it gave no reason")
+            .split_whitespace()
+            .collect();
+    }
+    words.join(" ").chars().take(600).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_link_local;
+
+    #[test]
+    fn link_local_addresses_are_told_from_others() {
+        for host in [
+            "169.254.0.1",
+            "0xa9fe0001",
+            "[fe80::1]",
+            "[::ffff:169.254.0.1]",
+        ] {
+            assert!(
+                is_link_local(&format!("http://{host}:8200/v1/t/keys/k")),
+                "{host}"
+            );
+        }
+        assert!(!is_link_local("http://127.0.0.1:8200/v1/t/keys/k"));
+        assert!(!is_link_local(
+            "projects/p/locations/l/keyRings/r/cryptoKeys/k"
+        ));
+    }
+}

@@ -1,0 +1,86 @@
+//! Key files, and the account of a search through them.
+
+use std::io::Read;
+use std::path::Path;
+
+use zeroize::Zeroizing;
+
+use super::{Failure, Unwrapped};
+
+const MAX_KEY_FILE: u64 = 16 << 20;
+
+/// Where a key was looked for, and what was wrong there.
+#[derive(Default)]
+pub struct Search {
+    tried: Vec<String>,
+    faults: Vec<String>,
+}
+
+impl Search {
+    /// Lets `open` try the keys in `bytes`, which came from `origin`.
+    pub fn try_keys(
+        &mut self,
+        origin: &str,
+        bytes: Result<Zeroizing<Vec<u8>>, String>,
+        open: impl FnOnce(&[u8]) -> Result<Option<Unwrapped>, String>,
+    ) -> Option<Unwrapped> {
+        match bytes.and_then(|bytes| open(&bytes)) {
+            Ok(Some(unwrapped)) => return Some(unwrapped),
+            Ok(None) => self.tried.push(origin.to_owned()),
+            Err(cause) => self.faults.push(format!("{origin}: {cause}")),
+        }
+        None
+    }
+
+    /// The same for a file, which is read every time so that it can be rotated.
+    pub fn try_file(
+        &mut self,
+        path: &Path,
+        open: impl FnOnce(&[u8]) -> Result<Option<Unwrapped>, String>,
+    ) -> Option<Unwrapped> {
+        let read = || {
+            let file = std::fs::File::open(path)?;
+            let size = file.metadata()?.len().min(MAX_KEY_FILE) as usize;
+            let mut bytes = Zeroizing::new(Vec::with_capacity(size + 1));
+            file.take(MAX_KEY_FILE).read_to_end(&mut bytes)?;
+            std::io::Result::Ok(bytes)
+        };
+        self.try_keys(
+            &path.display().to_string(),
+            read().map_err(|error| error.to_string()),
+            open,
+        )
+    }
+
+    pub fn failure(self, kind: &str, remedy: &str) -> Failure {
+        let mut parts = self.faults.clone();
+        if !self.tried.is_empty() {
+            parts.push(format!(
+                "no matching {kind} key in {}",
+                self.tried.join(", ")
+            ));
+        } else if parts.is_empty() {
+            parts.push(format!("no {kind} key is set up"));
+        }
+        parts.push(remedy.to_owned());
+        if self.faults.is_empty() {
+            Failure::NotHeld(parts.join("; "))
+        } else {
+            Failure::Other(parts.join("; "))
+        }
+    }
+}
+
+/// A key file as text, however it was saved.
+pub fn text(bytes: &[u8]) -> Zeroizing<String> {
+    Zeroizing::new(encoding_rs::UTF_8.decode(bytes).0.into_owned())
+}
+
+/// Armored text without the indentation, blank edges and line ends that editors add.
+pub fn tidy(armored: &str) -> Zeroizing<String> {
+    let mut tidy = Zeroizing::new(String::with_capacity(armored.len() + 1));
+    for line in armored.trim().lines() {
+        tidy.extend([line.trim(), "\n"]);
+    }
+    tidy
+}

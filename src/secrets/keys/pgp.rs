@@ -1,0 +1,111 @@
+//! PGP entries, opened with exported secret keys: no gpg program, no agent.
+
+use std::path::PathBuf;
+
+use pgp::composed::{DecryptionOptions, Deserializable, Message, SignedSecretKey, TheRing};
+use pgp::types::Password;
+
+use super::super::policy;
+use super::key_file::{self, Search};
+use super::{Failure, Keys, Unwrapped, age};
+use crate::config::{Env, Scope};
+
+const DAMAGED: &str = "its `enc` is damaged; restore the file from git";
+
+impl Keys {
+    pub(super) fn unwrap_pgp(&self, scope: &Scope, enc: &str) -> Result<Unwrapped, Failure> {
+        let granted = policy::local_keys(scope, "pgpKeyFiles", |project| &project.pgp_key_files)?;
+        let enc = key_file::tidy(enc);
+        if Message::from_armor(enc.as_bytes()).is_err() {
+            return Err(Failure::Other(DAMAGED.into()));
+        }
+        let mut files = granted.files.to_vec();
+        if granted.environment {
+            files.extend(environment_files(&self.env));
+        }
+        let mut search = Search::default();
+        let found = files
+            .iter()
+            .find_map(|path| search.try_file(path, |keys| open_with(keys, &enc)));
+        found.ok_or_else(|| {
+            let remedy = granted.remedy.as_deref();
+            search.failure(
+                "PGP",
+                remedy.unwrap_or(
+                    "list the output of `gpg --export-secret-keys` in TIPHYS_PGP_KEY_FILES",
+                ),
+            )
+        })
+    }
+}
+
+fn environment_files(env: &Env) -> impl Iterator<Item = PathBuf> {
+    let listed = env
+        .get("TIPHYS_PGP_KEY_FILES")
+        .unwrap_or_default()
+        .split(':')
+        .map(str::trim);
+    let home = env
+        .path("GNUPGHOME")
+        .or_else(|| Some(env.path("HOME")?.join(".gnupg")));
+    let ring = home.map(|home| home.join("secring.gpg"));
+    let ring = ring.filter(|ring| ring.metadata().is_ok_and(|ring| ring.len() > 0));
+    listed
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
+        .chain(ring)
+}
+
+/// Every secret key in a binary export, or in any number of armored ones.
+fn secret_keys(bytes: &[u8]) -> Vec<SignedSecretKey> {
+    const START: &str = "-----BEGIN PGP PRIVATE KEY BLOCK-----";
+    let text = key_file::text(bytes);
+    if !text.contains(START) {
+        let keys = SignedSecretKey::from_bytes_many(bytes)
+            .into_iter()
+            .flatten();
+        return keys.map_while(Result::ok).collect();
+    }
+    let mut keys = Vec::new();
+    for (at, _) in text.match_indices(START) {
+        let block = key_file::tidy(&text[at..]);
+        if let Ok((found, _)) = SignedSecretKey::from_string_many(&block) {
+            keys.extend(found.map_while(Result::ok));
+        }
+    }
+    keys
+}
+
+fn open_with(keys: &[u8], enc: &str) -> Result<Option<Unwrapped>, String> {
+    let keys = secret_keys(keys);
+    if keys.is_empty() {
+        return Err("it holds no PGP secret key".into());
+    }
+    let no_password = Password::empty();
+    let ring = TheRing {
+        secret_keys: keys.iter().collect(),
+        key_passwords: vec![&no_password],
+        // GnuPG 2.5 writes OCB packets of its own for keys that it made.
+        decrypt_options: DecryptionOptions::new().enable_gnupg_aead(),
+        ..TheRing::default()
+    };
+    let (message, _) = Message::from_armor(enc.as_bytes()).map_err(|_| DAMAGED)?;
+    match message.decrypt_the_ring(ring, true) {
+        Ok((message, _)) => {
+            let key = message.decompress().ok().and_then(age::read_key);
+            key.map(Some).ok_or_else(|| DAMAGED.into())
+        }
+        Err(_)
+            if keys
+                .iter()
+                .any(|key| key.primary_key.secret_params().is_encrypted()) =>
+        {
+            Err(
+                "a key in it has a passphrase, which Tiphys cannot ask for; export it without one"
+                    .into(),
+            )
+        }
+        Err(pgp::errors::Error::MissingKey) => Ok(None),
+        Err(_) => Err(DAMAGED.into()),
+    }
+}

@@ -1,0 +1,99 @@
+//! Masks decrypted values in text.
+//!
+//! Rather than list every spelling of every secret, it undoes the text's escapes and encodings
+//! and looks for the secrets themselves in each reading.
+
+mod known;
+mod reading;
+mod url;
+
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::sops::Secret;
+use known::Known;
+use reading::Reading;
+
+const MASK: &str = "***";
+/// How many escapes and encodings may lie over a secret, as in quoted JSON in base64.
+const LAYERS: usize = 3;
+
+/// Masks secrets in text. Clones share what they know.
+#[derive(Clone, Default)]
+pub struct Redactor(Arc<Mutex<Known>>);
+
+impl Redactor {
+    /// Adds a credential that came from elsewhere.
+    pub fn add(&self, secret: &str) {
+        self.known().add("", secret.as_bytes());
+    }
+
+    pub(super) fn add_decrypted(&self, secrets: &[Secret]) {
+        let mut known = self.known();
+        secrets
+            .iter()
+            .for_each(|secret| known.add(&secret.key, &secret.text));
+    }
+
+    /// For errors and logs: also quoted, escaped, base64 and cut-off forms, and credentials in URLs.
+    pub fn redact(&self, text: &str) -> String {
+        let mut ranges = self.search(text, false);
+        ranges.extend(url::credentials(text));
+        let (mut masked, mut done) = (String::new(), 0);
+        for range in merge(text, ranges) {
+            masked.extend([&text[done..range.start], MASK]);
+            done = range.end;
+        }
+        masked + &text[done..]
+    }
+
+    /// For `--mask-secrets`: the byte ranges of one manifest scalar's value that hold a decrypted value, plain or encoded.
+    pub fn find(&self, scalar: &str) -> Vec<Range<usize>> {
+        merge(scalar, self.search(scalar, true))
+    }
+
+    fn search(&self, text: &str, is_value: bool) -> Vec<Range<usize>> {
+        let mut known = self.known();
+        if !known.prepare() {
+            return Vec::new();
+        }
+        search(&known, text.as_bytes(), is_value, LAYERS)
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn search(known: &Known, text: &[u8], is_value: bool, layers: usize) -> Vec<Range<usize>> {
+    let mut ranges = known.find(text, is_value);
+    if layers > 0 {
+        Reading::each(text, |reading| {
+            let found = search(
+                known,
+                &reading.text,
+                reading.is_value || is_value,
+                layers - 1,
+            );
+            ranges.extend(found.into_iter().map(|range| reading.source(range)));
+        });
+    }
+    ranges
+}
+
+/// Sorted, apart from each other, and on character boundaries.
+fn merge(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    let mut merged: Vec<Range<usize>> = Vec::new();
+    for range in ranges {
+        let range = text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end);
+        match merged.last_mut() {
+            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+            _ => merged.push(range),
+        }
+    }
+    merged
+}

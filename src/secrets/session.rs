@@ -1,0 +1,264 @@
+//! One request's decryptions.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use futures::FutureExt;
+use secrecy::SecretString;
+use tokio::sync::OnceCell;
+
+use super::keys::{Keys, Locked, Throwaway, Unlocked};
+use super::{Error, Form, Plaintext, Redactor, sops_limits};
+use crate::config::Scope;
+use crate::sops::{self, Decrypted, File, Metadata, WrappedKey};
+use crate::telemetry::{Phase, metrics};
+
+/// Work on a larger file than this leaves the async threads.
+const INLINE_SIZE: usize = 128 << 10;
+
+/// One request's decryptions. A file is unwrapped at most once per session, whatever `Scope::cache` says.
+#[derive(Clone)]
+pub struct Session(Arc<Inner>);
+
+struct Inner {
+    keys: Arc<Keys>,
+    scope: Scope,
+    redactor: Redactor,
+    throwaway: OnceLock<Throwaway>,
+    state: Mutex<State>,
+}
+
+type Slot = Arc<OnceCell<Result<Arc<Unlocked>, Locked>>>;
+
+#[derive(Default)]
+struct State {
+    /// By threshold and key groups.
+    data_keys: HashMap<(usize, Vec<Vec<WrappedKey>>), Slot>,
+    opened: BTreeSet<Opened>,
+    lookalikes: BTreeSet<String>,
+}
+
+/// A file that was decrypted, and the key that opened it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Opened {
+    /// Its path in the repository.
+    pub file: String,
+    /// The key's kind and name; with key groups, each of them.
+    pub key: String,
+}
+
+impl Session {
+    pub(super) fn new(keys: Arc<Keys>, scope: &Scope) -> Self {
+        Self(Arc::new(Inner {
+            keys,
+            scope: scope.clone(),
+            redactor: Redactor::default(),
+            throwaway: OnceLock::new(),
+            state: Mutex::default(),
+        }))
+    }
+
+    /// `None` for a plain file. Ciphertext without metadata is an error. `name` is the path in the repository.
+    pub async fn open(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        form: Form,
+    ) -> Result<Option<Plaintext>, Error> {
+        let Some(file) = self.parse(name, bytes).await.map_err(damaged(name))? else {
+            return Ok(None);
+        };
+        let write = move |_: &File, decrypted: &Decrypted| match form {
+            Form::Values => decrypted.values(),
+            Form::Native => decrypted.native(),
+        };
+        let unlocked = self.unlock(name, &file).await?;
+        let text = self
+            .verify(name, file, bytes.len(), unlocked, write)
+            .await?;
+        Ok(Some(text.to_vec().into()))
+    }
+
+    /// As `open`, but a plain file is an error.
+    pub async fn decrypt(&self, name: &str, bytes: &[u8], form: Form) -> Result<Plaintext, Error> {
+        let plaintext = self.open(name, bytes, form).await?;
+        plaintext.ok_or_else(|| Error::NotEncrypted(name.to_owned()))
+    }
+
+    /// Unwraps a KMS data key ahead of need, if policy allows. Silent: no audit line, no refusal, no error.
+    pub async fn prefetch(&self, bytes: &[u8]) {
+        let Ok(Some(file)) = self.parse("", bytes).await else {
+            return;
+        };
+        let mut keys = file.metadata().groups.iter().flatten();
+        if keys.any(|key| matches!(key, WrappedKey::Kms(_))) {
+            let _ = self.data_key(file.metadata()).await;
+        }
+    }
+
+    /// The verified file with its data key wrapped for `throwaway_identity` instead. This session still opens the result.
+    pub async fn rewrap(&self, name: &str, bytes: &[u8]) -> Result<Vec<u8>, Error> {
+        let file = self.parse(name, bytes).await.map_err(damaged(name))?;
+        let file = file.ok_or_else(|| Error::NotEncrypted(name.to_owned()))?;
+        let unlocked = self.unlock(name, &file).await?;
+        let (recipient, enc) = self
+            .throwaway()
+            .wrap(&unlocked.data_key)
+            .map_err(damaged(name))?;
+        let key = WrappedKey::Age {
+            recipient: recipient.clone(),
+            enc: enc.clone(),
+        };
+        let write = move |file: &File, _: &Decrypted| file.with_age_key(&recipient, &enc);
+        let rewrapped = self
+            .verify(name, file, bytes.len(), unlocked.clone(), write)
+            .await?;
+        let known = Arc::new(OnceCell::from(Ok(unlocked)));
+        self.state().data_keys.insert((1, vec![vec![key]]), known);
+        Ok(rewrapped)
+    }
+
+    /// An age identity that lives as long as this session.
+    pub fn throwaway_identity(&self) -> SecretString {
+        self.throwaway().identity()
+    }
+
+    /// Knows every value decrypted so far, and later ones.
+    pub fn redactor(&self) -> Redactor {
+        self.0.redactor.clone()
+    }
+
+    /// The files decrypted so far, by name.
+    pub fn opened(&self) -> Vec<Opened> {
+        self.state().opened.iter().cloned().collect()
+    }
+
+    /// Values that look like `ENC[…]` in files whose MAC held.
+    pub fn lookalikes(&self) -> Vec<String> {
+        self.state().lookalikes.iter().cloned().collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn throwaway(&self) -> &Throwaway {
+        self.0.throwaway.get_or_init(|| {
+            let throwaway = Throwaway::generate();
+            self.0
+                .redactor
+                .add(secrecy::ExposeSecret::expose_secret(&throwaway.identity()));
+            throwaway
+        })
+    }
+
+    async fn parse(&self, name: &str, bytes: &[u8]) -> Result<Option<File>, sops::Error> {
+        if !sops::may_be_encrypted(bytes) {
+            return Ok(None);
+        }
+        let limits = sops_limits(&self.0.scope.config.limits);
+        let (name, bytes) = (name.to_owned(), bytes.to_vec());
+        compute(bytes.len(), move || File::parse(&name, &bytes, limits)).await
+    }
+
+    async fn data_key(&self, metadata: &Metadata) -> Result<Arc<Unlocked>, Locked> {
+        let keys = (metadata.threshold, metadata.groups.clone());
+        let slot = self.state().data_keys.entry(keys).or_default().clone();
+        let unlock = || self.0.keys.unlock(&self.0.scope, metadata).boxed();
+        slot.get_or_init(unlock).await.clone()
+    }
+
+    async fn unlock(&self, name: &str, file: &File) -> Result<Arc<Unlocked>, Error> {
+        let scope = &self.0.scope;
+        let _step = scope
+            .progress
+            .step(Phase::Decrypt, format!("unwrapping the data key of {name}"));
+        self.data_key(file.metadata()).await.map_err(|cause| {
+            if let Some(key) = cause.refused_key() {
+                metrics::refusal("policy");
+                let (project, app, revision) = (&scope.project, &scope.app, &scope.revision);
+                tracing::info!(
+                    audit = true,
+                    project,
+                    app,
+                    revision,
+                    file = name,
+                    key,
+                    "decryption refused"
+                );
+            }
+            let file = name.to_owned();
+            Error::Keys { file, cause }
+        })
+    }
+
+    /// Decrypts `file`, and only if its MAC holds lets `write` see it.
+    async fn verify<T: Send + 'static>(
+        &self,
+        name: &str,
+        file: File,
+        size: usize,
+        unlocked: Arc<Unlocked>,
+        write: impl FnOnce(&File, &Decrypted) -> Result<T, sops::Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let scope = &self.0.scope;
+        let _step = scope
+            .progress
+            .step(Phase::Decrypt, format!("decrypting {name}"));
+        let (session, key) = (self.clone(), unlocked.opened_by.clone());
+        let output = compute(size, move || {
+            let decrypted = file.decrypt(&unlocked.data_key)?;
+            session.0.redactor.add_decrypted(decrypted.secrets());
+            session
+                .state()
+                .lookalikes
+                .extend(decrypted.lookalikes().iter().cloned());
+            write(&file, &decrypted)
+        });
+        let output = output.await.map_err(damaged(name))?;
+        let opened = Opened {
+            file: name.to_owned(),
+            key: key.clone(),
+        };
+        if self.state().opened.insert(opened) {
+            let (project, app, revision) = (&scope.project, &scope.app, &scope.revision);
+            tracing::info!(
+                audit = true,
+                project,
+                app,
+                revision,
+                file = name,
+                key,
+                "decrypted"
+            );
+        }
+        Ok(output)
+    }
+}
+
+fn damaged(name: &str) -> impl Fn(sops::Error) -> Error {
+    move |cause| {
+        if cause.is_limit() {
+            metrics::refusal("limit");
+        } else if matches!(cause, sops::Error::LostMetadata(_)) {
+            metrics::refusal("ciphertext");
+        }
+        let file = name.to_owned();
+        Error::Format { file, cause }
+    }
+}
+
+async fn compute<T: Send + 'static>(size: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if size <= INLINE_SIZE {
+        return work();
+    }
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| error.try_into_panic())
+    {
+        Ok(output) => output,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and will drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
