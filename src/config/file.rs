@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Limits, parse_bool};
+use super::{DefaultValue, Limits, parse_bool};
 
 /// The file that `TIPHYS_CONFIG` names. It holds paths to credentials, never credentials.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -94,9 +94,6 @@ pub struct Repository {
     #[serde(default, deserialize_with = "present")]
     pub projects: Option<Vec<String>>,
 }
-
-/// A plugin parameter's value under `defaults`.
-pub type DefaultValue = serde_json::Value;
 
 impl Config {
     /// Parses and checks the file's text. The error names the line where it can.

@@ -1,6 +1,7 @@
 //! What the operator decides: environment variables, the configuration file, and what both mean
 //! for one request.
 
+mod default_value;
 mod env;
 mod file;
 mod limits;
@@ -9,6 +10,7 @@ mod policy;
 mod scope;
 mod settings;
 
+pub use default_value::DefaultValue;
 pub use env::{Env, parse_bool};
 pub use file::{Config, Project, Repository};
 pub use limits::Limits;

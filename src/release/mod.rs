@@ -1,1 +1,225 @@
 //! One `helm template`: its inputs, its cache key, its run.
+
+mod chart;
+mod key;
+mod run;
+
+pub use chart::{Chart, Contents, Embedded};
+pub use run::Caller;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use moka::future::Cache;
+use moka::policy::EvictionPolicy;
+use tokio::sync::Semaphore;
+use zeroize::Zeroizing;
+
+use crate::charts;
+use crate::config::{CacheUse, Env, Limits, Scope};
+use crate::process::{self, Access, Spawner};
+use crate::telemetry::metrics;
+use crate::workspace::Workspace;
+use key::Digest;
+
+const CACHE_LIFE: Duration = Duration::from_secs(24 * 3600);
+
+/// What helm printed. It holds secrets.
+pub type Manifests = Arc<Zeroizing<String>>;
+
+/// A release that could not be rendered.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// helm's own words. They may hold secrets.
+    #[error("{0}")]
+    Helm(String),
+    /// The chart cannot be read.
+    #[error(transparent)]
+    Chart(#[from] charts::Error),
+    /// helm could not be run.
+    #[error(transparent)]
+    Process(Arc<process::Error>),
+    /// The inputs could not be written.
+    #[error("cannot write helm's inputs: {0}; check the space in ARGOCD_CMP_WORKDIR")]
+    Write(String),
+}
+
+/// A file that is given to helm, decrypted already.
+#[derive(Clone)]
+pub struct Input {
+    /// What errors call it.
+    pub name: String,
+    /// For `--set-file`, the path that it is set at; `None` for a value file.
+    pub key: Option<String>,
+    /// The contents.
+    pub bytes: Bytes,
+}
+
+/// Everything that one `helm template` reads.
+pub struct Release {
+    /// The release's name, unless a flag makes one.
+    pub name: Option<String>,
+    /// The chart, with its dependencies.
+    pub chart: Arc<Chart>,
+    /// Value files and `--set-file` inputs, in order.
+    pub inputs: Vec<Input>,
+    /// The flags that name no file.
+    pub flags: Vec<String>,
+}
+
+/// How one request runs helm.
+pub struct Helm {
+    /// The real helm.
+    pub program: PathBuf,
+    /// The namespace of releases that name none.
+    pub namespace: String,
+    /// Variables that every run gets.
+    pub env: Env,
+    /// What a sandboxed run may read, and the ports that a schema may use. `None`: no sandbox.
+    pub access: Option<Access>,
+}
+
+/// The process-wide cache of rendered releases, and the limit on helm processes.
+pub struct Releases {
+    spawner: Spawner,
+    concurrency: usize,
+    slots: Semaphore,
+    rendered: Cache<Digest, Manifests>,
+    surveys: Cache<Digest, Arc<chart::Survey>>,
+}
+
+/// One request's renders.
+pub struct Session {
+    releases: Arc<Releases>,
+    scope: Scope,
+    workspace: Arc<Workspace>,
+    helm: Helm,
+    /// A request waits for no more slots than exist, so small apps get their turn between a big one's releases.
+    share: Semaphore,
+    charts: Mutex<HashMap<Digest, Weak<Chart>>>,
+}
+
+impl Releases {
+    /// At most `concurrency` helm processes will run at once.
+    pub fn new(spawner: Spawner, concurrency: usize, limits: &Limits) -> Self {
+        let weight = |bytes: usize| u32::try_from(bytes + 256).unwrap_or(u32::MAX);
+        Self {
+            spawner,
+            concurrency,
+            slots: Semaphore::new(concurrency),
+            rendered: Cache::builder()
+                .max_capacity(limits.release_cache_size)
+                .weigher(move |_, text: &Manifests| weight(text.capacity()))
+                .eviction_policy(EvictionPolicy::lru())
+                .time_to_live(CACHE_LIFE)
+                .build(),
+            surveys: Cache::builder()
+                .max_capacity(4 << 20)
+                .weigher(move |_, survey: &Arc<chart::Survey>| weight(survey.size()))
+                .build(),
+        }
+    }
+
+    /// Starts a request's renders.
+    pub fn session(
+        self: &Arc<Self>,
+        scope: &Scope,
+        workspace: &Arc<Workspace>,
+        helm: Helm,
+    ) -> Session {
+        Session {
+            releases: self.clone(),
+            scope: scope.clone(),
+            workspace: workspace.clone(),
+            helm,
+            share: Semaphore::new(self.concurrency),
+            charts: Mutex::default(),
+        }
+    }
+}
+
+impl Session {
+    /// Hashes and surveys a chart. Releases of one chart share one copy while they wait for helm.
+    pub async fn chart(&self, contents: Contents) -> Result<Arc<Chart>, Error> {
+        let (digest, contents) = blocking(move || (key::of_chart(&contents), contents)).await;
+        let limits = self.scope.config.limits;
+        let survey = async {
+            let contents = contents.clone();
+            blocking(move || chart::Survey::of(&contents, &limits).map(Arc::new)).await
+        };
+        let survey = self
+            .releases
+            .surveys
+            .try_get_with(digest, survey)
+            .await
+            .map_err(Arc::unwrap_or_clone)?;
+        let mut charts = self.charts.lock().unwrap_or_else(PoisonError::into_inner);
+        let chart = charts.get(&digest).and_then(Weak::upgrade);
+        let chart = chart.unwrap_or_else(|| {
+            Arc::new(Chart {
+                contents,
+                digest,
+                survey,
+            })
+        });
+        charts.insert(digest, Arc::downgrade(&chart));
+        Ok(chart)
+    }
+
+    /// The chart with other contents for some of [`Chart::embedded`].
+    pub async fn replace(
+        &self,
+        chart: Arc<Chart>,
+        files: Vec<Embedded>,
+    ) -> Result<Arc<Chart>, Error> {
+        let limits = self.scope.config.limits;
+        blocking(move || chart.replaced(&files, &limits).map(Arc::new)).await
+    }
+
+    /// Renders a release that depends on nothing but its inputs, from the cache if it may.
+    pub async fn render(&self, release: &Release) -> Result<Manifests, Error> {
+        if self.scope.cache == CacheUse::Bypass || !release.chart.survey.schema_urls.is_empty() {
+            return self.run(release, None).await;
+        }
+        let cache = &self.releases.rendered;
+        let key = key::of_release(&self.scope, &self.helm, release);
+        if self.scope.cache == CacheUse::Refresh {
+            cache.invalidate(&key).await;
+        }
+        let entry = cache
+            .entry(key)
+            .or_try_insert_with(self.run(release, None))
+            .await;
+        let hit = entry.as_ref().is_ok_and(|entry| !entry.is_fresh());
+        metrics::cache_lookup("release", hit);
+        if !hit {
+            // The cache evicts lazily, and its cap is a promise about memory.
+            cache.run_pending_tasks().await;
+        }
+        entry
+            .map(moka::Entry::into_value)
+            .map_err(Arc::unwrap_or_clone)
+    }
+
+    /// Renders in the caller's directory and environment, as post-renderers and `--output-dir`
+    /// need. Never cached.
+    pub async fn render_for(&self, caller: &Caller, release: &Release) -> Result<Manifests, Error> {
+        self.run(release, Some(caller)).await
+    }
+}
+
+/// Runs blocking work off the runtime's threads. Its panic is the caller's.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and drops the caller next.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

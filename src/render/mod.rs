@@ -1,24 +1,52 @@
 //! One request, from an unpacked repository to manifests.
-#![allow(missing_docs, unused)]
+
+mod app;
+mod broker;
+mod chart;
+mod context;
+mod detect;
+mod failure;
+mod helmfile;
+mod inputs;
+mod overrides;
+mod parameters;
+mod tools;
+
+pub use detect::Source;
+pub use failure::Failure;
+pub use parameters::{Announcement, parameter_names, parameters_from_flags};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use crate::config::{Config, Env, Settings};
-use crate::manifest::Object;
-use crate::secrets::{Opened, Redactor};
-use crate::telemetry::Progress;
-use crate::workspace::Workspace;
+use moka::future::Cache;
+
+use crate::aws::Aws;
+use crate::charts::Charts;
+use crate::config::{CacheUse, Config, Env, LiveConfig, Scope, Settings};
+use crate::manifest::{self, Object, Origin};
+use crate::process::Spawner;
+use crate::release::{Manifests, Releases, blocking};
+use crate::secrets::{Opened, Redactor, Secrets};
+use crate::telemetry::{Phase, Progress};
+use crate::workspace::{Tree, Workspace};
+use app::App;
+use context::Context;
+use failure::Error;
+use parameters::Parameters;
+use tools::Tools;
 
 /// What Argo CD asks for. The local commands build the same.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// The app's directory, relative to the workspace's repository.
     pub path: PathBuf,
-    /// `ARGOCD_APP_*` (parameters as JSON in `ARGOCD_APP_PARAMETERS`), `KUBE_*`, `ARGOCD_ENV_*`, git credentials.
+    /// `ARGOCD_APP_*` (the parameters too), `KUBE_*`, `ARGOCD_ENV_*` and git credentials.
     pub env: Env,
+    /// When the answer is due.
     pub deadline: Option<Instant>,
+    /// Where the work is reported.
     pub progress: Progress,
 }
 
@@ -31,99 +59,219 @@ pub enum Mode {
     User,
 }
 
-/// The message of a failed request: masked, relative to the repository, at most 4 KiB.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Failure(String);
-
-/// What an app's directory holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// A helmfile; the file or directory relative to the app (`None`: given inline).
-    Helmfile(Option<PathBuf>),
-    Chart,
-    RemoteChart,
-}
-
-impl Source {
-    /// Why it was detected so, as a sentence.
-    pub fn reason(&self) -> String {
-        todo!()
-    }
-}
-
+/// A complete answer.
 pub struct Rendered {
+    /// What was rendered.
     pub source: Source,
+    /// The objects, in helmfile's order.
     pub objects: Vec<Object>,
+    /// The files that were decrypted.
     pub opened: Vec<Opened>,
+    /// Knows their values.
     pub redactor: Redactor,
 }
 
-/// A parameter as the Argo CD UI shows it. Serialises as `tiphys parameters` prints it.
-#[derive(Clone, Debug, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Announcement {
-    pub name: &'static str,
-    pub title: &'static str,
-    pub tooltip: &'static str,
-    pub item_type: &'static str,
-    pub collection_type: &'static str,
-    pub string: String,
-    pub array: Vec<String>,
-    pub map: std::collections::BTreeMap<String, String>,
-}
+/// Each release's output, in order.
+type Outputs = Vec<(Origin, Manifests)>;
 
 /// The process-wide pipeline: tools, keys, caches and limits.
 pub struct Renderer {
     settings: Settings,
+    mode: Mode,
+    config: LiveConfig,
+    spawner: Spawner,
+    aws: Aws,
+    secrets: Secrets,
+    charts: Charts,
+    releases: Arc<Releases>,
+    tools: Arc<Tools>,
+    /// Fingerprints of past requests.
+    seen: Cache<[u8; 32], ()>,
 }
 
 impl Renderer {
-    /// Loads the configuration and probes the sandbox. A missing helm or helmfile fails only the requests that need it.
+    /// Loads the configuration and probes the sandbox. A missing helm or helmfile fails only the
+    /// requests that need it.
     pub fn new(settings: Settings, mode: Mode) -> Result<Self, Failure> {
-        Ok(Self { settings })
+        let config = LiveConfig::load(settings.config_file.clone(), parameters::check_defaults)
+            .map_err(Failure::plain)?;
+        let spawner = Spawner::new(&settings).map_err(Failure::plain)?;
+        let aws = Aws::new(&settings.env);
+        Ok(Self {
+            secrets: Secrets::new(&settings.env, aws.clone(), spawner.clone()),
+            charts: Charts::new(&settings, aws.clone(), spawner.clone()),
+            releases: Arc::new(Releases::new(
+                spawner.clone(),
+                settings.concurrency,
+                &config.current().limits,
+            )),
+            tools: Arc::new(Tools::new(&settings, spawner.clone())),
+            seen: Cache::builder()
+                .max_capacity(50_000)
+                .eviction_policy(moka::policy::EvictionPolicy::lru())
+                .time_to_live(Duration::from_secs(48 * 3600))
+                .build(),
+            settings,
+            mode,
+            config,
+            spawner,
+            aws,
+        })
     }
+
+    /// The settings that it was made with.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
+
     /// The configuration as of now.
     pub fn config(&self) -> Arc<Config> {
-        Arc::default()
+        let config = self.config.current();
+        self.spawner.hide(&config);
+        config
     }
-    pub fn spawner(&self) -> &crate::process::Spawner {
-        todo!()
+
+    /// What starts its programs.
+    pub fn spawner(&self) -> &Spawner {
+        &self.spawner
     }
-    pub fn aws(&self) -> &crate::aws::Aws {
-        todo!()
+
+    /// Its AWS identities.
+    pub fn aws(&self) -> &Aws {
+        &self.aws
     }
-    pub fn secrets(&self) -> &crate::secrets::Secrets {
-        todo!()
+
+    /// Its keys.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
+
     /// The path and version of `helm`, `helmfile` or `kustomize`.
     pub async fn tool_version(&self, name: &str) -> Result<(PathBuf, String), Failure> {
-        todo!()
+        self.tools.version(name).await.map_err(Failure::plain)
     }
+
     /// Learns helm's version ahead of the first request.
-    pub async fn warm_up(&self) {}
-    /// Renders. Writes into the workspace, so one workspace serves one render. Dropping the future ends all its work.
+    pub async fn warm_up(&self) {
+        match self.tools.version("helm").await {
+            Ok((path, version)) => tracing::info!(path = %path.display(), version, "found helm"),
+            Err(error) => tracing::warn!(%error, "every render will fail"),
+        }
+    }
+
+    /// Renders. It writes into the workspace, so one workspace serves one render. Dropping the
+    /// future ends all its work.
     pub async fn render(
         &self,
         request: &Request,
         workspace: &Arc<Workspace>,
     ) -> Result<Rendered, Failure> {
-        todo!()
+        let fail = |error, redactor: &Redactor| Failure::of_request(&error, redactor, workspace);
+        let context = self
+            .context(request, workspace)
+            .await
+            .map_err(|error| fail(error, &Redactor::default()))?;
+        let redactor = context.secrets.redactor();
+        let (source, objects) = Box::pin(objects(&context))
+            .await
+            .map_err(|error| fail(error, &redactor))?;
+        Ok(Rendered {
+            source,
+            objects,
+            opened: context.secrets.opened(),
+            redactor,
+        })
     }
+
     /// Whether auto-discovery claims the app. Blocks.
     pub fn discover(&self, request: &Request, repo: &Path) -> Result<bool, Failure> {
-        todo!()
+        let tree = Tree::open(repo, repo).map_err(Failure::plain)?;
+        let (app, parameters) = self.lenient(request);
+        Ok(detect::claims(&tree, &request.path, &app, &parameters))
     }
+
     /// The parameters that apply to the app. Blocks.
     pub fn announce(&self, request: &Request, repo: &Path) -> Vec<Announcement> {
-        todo!()
+        let (app, parameters) = self.lenient(request);
+        let tree = Tree::open(repo, repo).ok();
+        let source =
+            tree.and_then(|tree| detect::source(&tree, &request.path, &app, &parameters).ok());
+        parameters::announce(source.as_ref(), &self.config())
+    }
+
+    /// Argo CD takes a failed discovery for "not ours" and may then prune the app, so bad settings
+    /// wait for the render, which reports them.
+    fn lenient(&self, request: &Request) -> (App, Parameters) {
+        let mut app = App::new(&request.env, &self.settings.env);
+        let parameters = Parameters::read(&mut app, &self.config())
+            .unwrap_or_else(|(parameters, _)| *parameters);
+        (app, parameters)
+    }
+
+    async fn context(
+        &self,
+        request: &Request,
+        workspace: &Arc<Workspace>,
+    ) -> Result<Arc<Context>, Error> {
+        let config = self.config();
+        let mut app = App::new(&request.env, &self.settings.env);
+        app.check()?;
+        let parameters = Parameters::read(&mut app, &config).map_err(|(_, error)| error)?;
+        // Argo CD caches answers itself, so the same question again is most likely a hard refresh.
+        let repeated = !self
+            .seen
+            .entry(app.fingerprint(&request.path))
+            .or_insert(())
+            .await
+            .is_fresh();
+        let scope = Scope {
+            app: app.name.clone(),
+            revision: app.revision.clone(),
+            cache: match parameters.flag("cache") {
+                Some(false) => CacheUse::Bypass,
+                _ if repeated && self.mode == Mode::Sidecar => CacheUse::Refresh,
+                _ => CacheUse::Normal,
+            },
+            deadline: request.deadline,
+            as_user: self.mode == Mode::User,
+            progress: request.progress.clone(),
+            ..Scope::new(config, &app.project)
+        };
+        Context::new(self, scope, app, parameters, workspace, &request.path).map(Arc::new)
     }
 }
 
-/// The `ARGOCD_APP_PARAMETERS` entries for `-p` arguments: `NAME=VALUE`, repeated for an array, `NAME=KEY=VALUE` for a map.
-pub fn parameters_from_flags(flags: &[String]) -> Result<Vec<serde_json::Value>, Failure> {
-    todo!()
+async fn objects(context: &Arc<Context>) -> Result<(Source, Vec<Object>), Error> {
+    let parameters = &context.parameters;
+    let source = detect::source(context.tree(), &context.dir, &context.app, parameters)?;
+    parameters.check_for(&source)?;
+    let outputs = match source {
+        Source::Helmfile(_) => helmfile::render(context).await?,
+        Source::Chart | Source::RemoteChart => chart::render(context, &source).await?,
+    };
+
+    let _step = context
+        .scope
+        .progress
+        .step(Phase::Manifests, "checking the manifests");
+    let options = manifest::Options {
+        api_rewrites: parameters
+            .map("api-rewrites")
+            .map(|(old, new)| (old.trim().into(), new.trim().into()))
+            .collect(),
+        allow_empty: parameters.is_on("allow-empty"),
+        allow_ciphertext: parameters.is_on("allow-ciphertext"),
+        lookalikes: context.secrets.lookalikes(),
+        server_side_apply_large: parameters.flag("server-side-apply-large").unwrap_or(true),
+    };
+    let objects = blocking(move || {
+        let texts: Vec<_> = outputs
+            .iter()
+            .map(|(origin, text)| (origin.clone(), text.as_str()))
+            .collect();
+        manifest::finish(&texts, &options)
+    });
+    let objects = objects.await?;
+    context.check_output_size(objects.iter().map(|object| object.text().len()).sum())?;
+    Ok((source, objects))
 }

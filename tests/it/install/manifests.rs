@@ -186,7 +186,9 @@ fn migrate_turns_on_discovery_and_force_namespace() {
     let objects = Objects::parse(&build(Some(&["sidecar", "migrate"])));
     assert!(settings(named(&pod(&objects)["containers"], "tiphys")).discovery);
     let config = Config::parse(objects.config("tiphys-config", "config.yaml")).unwrap();
-    assert_eq!(config.defaults["force-namespace"], "true");
+    assert!(
+        matches!(&config.defaults["force-namespace"], tiphys::config::DefaultValue::Text(text) if text == "true")
+    );
 }
 
 #[test]

@@ -1,0 +1,124 @@
+//! The Application, as far as the variables of a request describe it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use super::Error;
+use super::helmfile::legacy;
+use crate::config::Env;
+
+/// What Argo CD says about the app. Only `variables` and the parameters are its author's to choose.
+pub struct App {
+    /// `NAME`, or `NAMESPACE_NAME` outside Argo CD's own namespace.
+    pub name: String,
+    /// The destination; may be empty.
+    pub namespace: String,
+    pub project: String,
+    pub revision: String,
+    /// Plugin env without its prefix, and argo-cd-helmfile's settings wherever they were given.
+    pub variables: BTreeMap<String, String>,
+    /// All that the request carried.
+    pub env: Env,
+}
+
+impl App {
+    pub fn new(env: &Env, sidecar: &Env) -> Self {
+        let get = |name| env.get(name).unwrap_or_default().to_owned();
+        let fleet_wide = sidecar
+            .iter()
+            .filter(|(name, _)| legacy::is_setting(name) || *name == "HELMFILE_RENDER_YAML");
+        let own = env
+            .iter()
+            .filter_map(|(name, value)| Some((name.strip_prefix("ARGOCD_ENV_")?, value)));
+        Self {
+            name: get("ARGOCD_APP_NAME"),
+            namespace: get("ARGOCD_APP_NAMESPACE"),
+            project: get("ARGOCD_APP_PROJECT_NAME"),
+            revision: get("ARGOCD_APP_REVISION"),
+            variables: fleet_wide
+                .chain(own)
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            env: env.clone(),
+        }
+    }
+
+    /// Argo CD passes plugin env names on unchecked.
+    pub fn check(&self) -> Result<(), Error> {
+        for (name, value) in &self.variables {
+            if name.is_empty() || name.contains(|c: char| c == '=' || c.is_control()) {
+                let shown = name.split('=').next().unwrap_or_default();
+                return Err(Error::Input(format!(
+                    "the plugin env name that starts with {shown:?} is not valid; use letters, digits and _"
+                )));
+            }
+            if value.contains('\0') {
+                return Err(Error::Input(format!(
+                    "plugin env {name} holds a NUL character; remove it"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The Application's name without the namespace, as native Helm names the release.
+    pub fn short_name(&self) -> &str {
+        self.name
+            .split_once('_')
+            .map_or(&self.name, |(_, name)| name)
+    }
+
+    /// The variables that describe the app and its cluster, which nothing of the author's replaces.
+    pub fn facts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.env
+            .iter()
+            .filter(|(name, _)| name.starts_with("ARGOCD_APP_") || name.starts_with("KUBE_"))
+    }
+
+    /// helm's flags for the cluster's version and API versions.
+    pub fn capabilities(&self) -> Vec<String> {
+        // Providers add suffixes (`1.30+`, `v1.30.4-eks-1`) that older Argo CDs pass on.
+        let version = self
+            .env
+            .get("KUBE_VERSION")
+            .unwrap_or_default()
+            .trim()
+            .trim_start_matches('v');
+        let version = version
+            .split(['-', '+'])
+            .next()
+            .filter(|version| !version.is_empty());
+        let apis = self
+            .env
+            .get("KUBE_API_VERSIONS")
+            .unwrap_or_default()
+            .split(',');
+        let mut apis: Vec<_> = apis.map(str::trim).filter(|api| !api.is_empty()).collect();
+        // Their order means nothing to a chart, and must not miss the cache.
+        apis.sort_unstable();
+        // Linux limits the length of one argument.
+        let apis = apis
+            .chunks(500)
+            .map(|chunk| format!("--api-versions={}", chunk.join(",")));
+        version
+            .map(|version| format!("--kube-version={version}"))
+            .into_iter()
+            .chain(apis)
+            .collect()
+    }
+
+    /// Equal for requests with the same app, revision and settings.
+    pub fn fingerprint(&self, path: &Path) -> [u8; 32] {
+        let facts: Vec<_> = self
+            .facts()
+            .filter(|(name, _)| !name.starts_with("KUBE_"))
+            .collect();
+        Sha256::digest(format!(
+            "{:?}",
+            (path, facts, &self.variables, self.capabilities())
+        ))
+        .into()
+    }
+}

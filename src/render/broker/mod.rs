@@ -1,0 +1,219 @@
+//! Answers the helm calls of one request's helmfile. Nothing that a call says is trusted.
+
+mod caller;
+mod decrypt;
+mod repositories;
+mod template;
+
+pub use template::{Job, Plan};
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use bytes::Bytes;
+use subtle::ConstantTimeEq;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::Error;
+use super::context::Context;
+use crate::helm::Invocation;
+use crate::helm::call::{self, Reply};
+use crate::process::Access;
+use crate::telemetry::metrics;
+use caller::Caller;
+
+/// Given to helmfile as `--args`, which reaches its own last `helm template` of each release and no
+/// call of chartify, kustomize, a hook or `exec`.
+pub const OWN_CALL: &str = "tiphys-own-call";
+
+/// Calls served at once. Further ones wait in the socket's backlog.
+const MAX_CALLS: usize = 128;
+
+/// Releases whose inputs wait in memory for helm. helmfile waits beyond that.
+const MAX_WAITING: usize = 64;
+
+pub struct Broker {
+    context: Arc<Context>,
+    token: String,
+    /// helmfile's sandbox, which a call that is made in its place gets too.
+    access: Option<Access>,
+    plan: OnceLock<Plan>,
+    /// The repository's files that hold ciphertext.
+    encrypted: OnceLock<Vec<PathBuf>>,
+    waiting: Arc<Semaphore>,
+    /// Bytes of manifests so far.
+    output: Arc<AtomicUsize>,
+    prefetch: Mutex<decrypt::Prefetch>,
+    record: Mutex<Record>,
+}
+
+/// What the calls so far have left to do or to report.
+#[derive(Default)]
+pub struct Record {
+    /// The deferred renders, by the number in their marker.
+    pub jobs: Vec<Job>,
+    /// The faults that calls were answered with, by the number in their message.
+    pub faults: Vec<Error>,
+    /// The places in helmfile's templates that found no namespace.
+    pub namespace_reads: Vec<usize>,
+    /// Whether a repository was added that only the real helm can update.
+    foreign_repositories: bool,
+}
+
+enum Answer {
+    Print(Bytes),
+    /// The real helm takes over, with these arguments.
+    Forward(Vec<String>),
+}
+
+impl Answer {
+    const DONE: Self = Self::Print(Bytes::new());
+}
+
+impl Broker {
+    pub fn new(context: &Arc<Context>, access: Option<Access>) -> Result<Arc<Self>, Error> {
+        let mut token = [0; 16];
+        getrandom::fill(&mut token).map_err(|error| {
+            Error::Io("get random bytes", std::io::Error::other(error.to_string()))
+        })?;
+        Ok(Arc::new(Self {
+            context: context.clone(),
+            token: hex::encode(token),
+            access,
+            plan: OnceLock::new(),
+            encrypted: OnceLock::new(),
+            waiting: Arc::new(Semaphore::new(MAX_WAITING)),
+            output: Arc::default(),
+            prefetch: Mutex::default(),
+            record: Mutex::default(),
+        }))
+    }
+
+    pub fn token(&self) -> &str {
+        &self.token
+    }
+
+    /// What stands in helmfile's output, before a job's number, for that release's manifests.
+    pub fn marker(&self) -> String {
+        format!("# tiphys-{} ", self.token)
+    }
+
+    /// The numbers of the recorded faults that `text` repeats.
+    pub fn faults_in(text: &str) -> impl Iterator<Item = usize> {
+        text.split("[tiphys fault ")
+            .skip(1)
+            .filter_map(|rest| rest.split_once(']')?.0.parse().ok())
+    }
+
+    /// Says what to add to helmfile's releases, and which files in the repository are encrypted.
+    pub fn start(&self, plan: Plan, encrypted: Vec<PathBuf>) {
+        let _ = self.plan.set(plan);
+        lock(&self.prefetch).candidates = encrypted.clone();
+        let _ = self.encrypted.set(encrypted);
+    }
+
+    pub fn take_record(&self) -> Record {
+        std::mem::take(&mut lock(&self.record))
+    }
+
+    /// Serves until it is dropped, which ends the calls in progress.
+    pub async fn serve(self: &Arc<Self>, listener: UnixListener) -> Result<Infallible, Error> {
+        let mut calls = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if calls.len() < MAX_CALLS => {
+                    let (stream, _) = accepted.map_err(|cause| Error::Io("accept a helm call", cause))?;
+                    calls.spawn(self.clone().converse(stream));
+                }
+                // A call that broke off fails in the shim, and helmfile with it.
+                Some(_) = calls.join_next() => {}
+            }
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: UnixStream) -> std::io::Result<()> {
+        let (mut caller, token, args) = Caller::receive(stream).await?;
+        if !bool::from(token.as_bytes().ct_eq(self.token.as_bytes())) {
+            metrics::refusal("peer");
+            return caller
+                .exit(
+                    1,
+                    b"",
+                    b"Error: this helm call does not belong to the request\n",
+                )
+                .await;
+        }
+        match Box::pin(self.answer(&mut caller, Invocation::parse(args))).await {
+            Ok(Answer::Print(stdout)) => caller.exit(0, &stdout, b"").await,
+            Ok(Answer::Forward(args)) => {
+                caller
+                    .reply(&Reply::Exec(self.context.helm.clone(), args))
+                    .await
+            }
+            Err(error) => {
+                let text = self.context.secrets.redactor().redact(&error.to_string());
+                let number = {
+                    let faults = &mut lock(&self.record).faults;
+                    faults.push(error);
+                    faults.len() - 1
+                };
+                caller
+                    .exit(
+                        1,
+                        b"",
+                        format!("Error: {text} [tiphys fault {number}]\n").as_bytes(),
+                    )
+                    .await
+            }
+        }
+    }
+
+    async fn answer(&self, caller: &mut Caller, mut call: Invocation) -> Result<Answer, Error> {
+        let own = call.remove(OWN_CALL);
+        let words: Vec<String> = call.positionals().into_iter().map(str::to_owned).collect();
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        if call.flags().any(|(name, _)| name == "help" || name == "-h") {
+            return Ok(Answer::Forward(call.to_args()));
+        }
+        match words.as_slice() {
+            ["template", rest @ ..] | ["secrets", "template", rest @ ..] => {
+                self.template(caller, call, rest, own).await
+            }
+            ["secrets", "decrypt" | "view", file, ..] => self.decrypt(caller, &call, file).await,
+            ["secrets", ..] => Err(Error::Input(
+                "of helm-secrets' commands, only `decrypt FILE` and `template` work here".into(),
+            )),
+            ["version"] => {
+                let known = self
+                    .context
+                    .tools
+                    .helm_version(&self.context.helm, &call.to_args()[1..])
+                    .await?;
+                Ok(known.map_or_else(
+                    || Answer::Forward(call.to_args()),
+                    |text| Answer::Print(text.into()),
+                ))
+            }
+            [call::NAMESPACE_COMMAND, place] => {
+                lock(&self.record)
+                    .namespace_reads
+                    .extend(place.parse::<usize>());
+                Ok(Answer::Print(self.context.app.namespace.clone().into()))
+            }
+            _ => self.repositories(caller, call, &words).await,
+        }
+    }
+
+    /// A path of the caller's, without links, inside the request's tree.
+    fn resolve(&self, caller: &Caller, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        Ok(self.context.tree().resolve(&caller.cwd.join(path))?)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,311 @@
+//! The world that helmfile runs in: its variables, its `helm`, its helm plugins and its sandbox.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use secrecy::ExposeSecret;
+use tokio::net::UnixListener;
+
+use super::{git_credentials, variables};
+use crate::helm::call;
+use crate::process::{Access, Command, Output};
+use crate::render::Error;
+use crate::render::context::Context;
+use crate::telemetry::Phase;
+
+/// All that helmfile needs to believe that helm-secrets 4 is installed.
+const SECRETS_STUB: &str = "name: secrets\nversion: 4.7.0\n";
+
+/// Linux refuses to start a program with a longer variable.
+const MAX_VARIABLE: usize = 128 * 1024 - 2;
+
+/// A socket's path must fit in about 100 bytes.
+const MAX_SOCKET_PATH: usize = 100;
+
+pub struct Environment {
+    /// What the app's author may replace.
+    base: BTreeMap<String, String>,
+    /// The author's own: plugin env, then the env file.
+    pub own: BTreeMap<String, String>,
+    /// What the author may not replace.
+    fixed: BTreeMap<String, String>,
+    /// `None` when programs run as the user.
+    pub access: Option<Access>,
+    /// The shim.
+    pub helm: PathBuf,
+    helmfile: PathBuf,
+    _socket_dir: Option<tempfile::TempDir>,
+}
+
+impl Environment {
+    /// Also gives the socket on which the shim will call.
+    pub async fn prepare(context: &Context) -> Result<(Self, UnixListener), Error> {
+        let helmfile = context.tools.locate("helmfile")?;
+        let (workspace, private) = (&context.workspace, context.workspace.private());
+        let (bin, plugins) = (private.join("bin"), private.join("plugins"));
+        let set_up = |cause| Error::Io("prepare helmfile's directory in ARGOCD_CMP_WORKDIR", cause);
+        let mut readable = vec![bin.clone(), plugins.clone(), helmfile.clone()];
+        readable.push(install_shim(&bin).map_err(set_up)?);
+        readable.extend(merge_plugins(&plugins, &plugin_dirs(context)).map_err(set_up)?);
+        readable.extend(context.tools.locate("kustomize"));
+        let (listener, socket, socket_dir) = listen(&private).map_err(set_up)?;
+
+        let text = |path: PathBuf| path.to_string_lossy().into_owned();
+        let namespace = if context.app.namespace.is_empty() {
+            "default"
+        } else {
+            &context.app.namespace
+        };
+        let mut fixed: BTreeMap<String, String> = [
+            (
+                "PATH",
+                format!(
+                    "{}:{}",
+                    bin.display(),
+                    context.own_env.get("PATH").unwrap_or("/usr/bin:/bin")
+                ),
+            ),
+            ("TMPDIR", text(workspace.tmp())),
+            // Never shared or kept: helmfile files charts by alias and version text.
+            (
+                "HELMFILE_CACHE_HOME",
+                text(workspace.home().join("helmfile")),
+            ),
+            ("HELMFILE_UPGRADE_NOTICE_DISABLED", "true".into()),
+            ("HELM_PLUGINS", text(plugins)),
+            ("HELM_NAMESPACE", namespace.into()),
+            (call::SOCKET_VARIABLE, text(socket.clone())),
+        ]
+        .into_iter()
+        .chain(
+            context
+                .app
+                .facts()
+                .map(|(name, value)| (name, value.into())),
+        )
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect();
+
+        let mut access = context.base_access.clone();
+        if let Some(access) = &mut access {
+            fixed.insert("HOME".into(), text(workspace.home()));
+            fixed.extend(granted(context).await?);
+            let git = git_credentials::of(context).await?;
+            fixed.extend(git.variables);
+            access.read.extend(readable.into_iter().chain(git.files));
+            access.write.push(context.tree().root().into());
+            access.sockets.push(socket);
+        }
+        let base = context
+            .base_env
+            .iter()
+            .filter(|(name, _)| *name != "HELMFILE_TEMPDIR");
+        let base = base
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        let mut environment = Self {
+            base,
+            own: BTreeMap::new(),
+            fixed,
+            access,
+            helm: bin.join("helm"),
+            helmfile,
+            _socket_dir: socket_dir,
+        };
+        for (name, value) in &context.app.variables {
+            environment
+                .fixed
+                .insert(format!("ARGOCD_ENV_{name}"), value.clone());
+            environment.set_own(context, name, value);
+        }
+        Ok((environment, listener))
+    }
+
+    pub fn set_token(&mut self, token: &str) {
+        self.set(call::TOKEN_VARIABLE, token);
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.fixed.insert(name.into(), value.into());
+    }
+
+    /// Takes a variable of the app's author, unless it is not theirs to set.
+    pub fn set_own(&mut self, context: &Context, name: &str, value: &str) {
+        let taken = self
+            .fixed
+            .contains_key(name)
+            .then_some("the sidecar sets it");
+        match variables::reserved(name).or(taken) {
+            Some(reason) => tracing::warn!(
+                app = context.app.name,
+                variable = name,
+                reason,
+                "ignoring a variable of the app"
+            ),
+            None => drop(self.own.insert(name.into(), value.into())),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        [&self.fixed, &self.own, &self.base]
+            .into_iter()
+            .find_map(|layer| layer.get(name))
+            .map(String::as_str)
+    }
+
+    /// Runs a program in the app's directory.
+    pub async fn run(
+        &self,
+        context: &Context,
+        program: &Path,
+        args: Vec<String>,
+        whole_stderr: bool,
+    ) -> Result<Output, Error> {
+        // A cluster with thousands of CRDs outgrows KUBE_API_VERSIONS. Charts still get them all, as flags.
+        let fits = |(name, value): &(&String, &String)| {
+            *name != "KUBE_API_VERSIONS" || name.len() + value.len() < MAX_VARIABLE
+        };
+        let command = Command {
+            program: program.into(),
+            args: args.into_iter().map(Into::into).collect(),
+            env: self
+                .base
+                .iter()
+                .chain(&self.own)
+                .chain(&self.fixed)
+                .filter(fits)
+                .collect(),
+            cwd: context.dir.clone(),
+            access: self.access.clone(),
+            max_output: Some(context.scope.config.limits.output_size),
+            whole_stderr,
+            ..Command::default()
+        };
+        Ok(context.spawner.run(command).await?)
+    }
+
+    pub async fn helmfile(
+        &self,
+        context: &Context,
+        args: Vec<String>,
+        whole_stderr: bool,
+    ) -> Result<Output, Error> {
+        let _step = context.scope.progress.step(
+            Phase::Helmfile,
+            format!("helmfile {}", args.first().map_or("", String::as_str)),
+        );
+        self.run(context, &self.helmfile, args, whole_stderr).await
+    }
+}
+
+/// The sidecar's variables and AWS credentials that the project's policy passes on.
+async fn granted(context: &Context) -> Result<Vec<(String, String)>, Error> {
+    let (policy, redactor) = (&context.scope.policy, context.secrets.redactor());
+    let listed = |name: &str| {
+        policy
+            .env
+            .iter()
+            .any(|glob| crate::config::glob_matches(glob, name))
+    };
+    let passed = context
+        .own_env
+        .iter()
+        .filter(|(name, _)| listed(name) && !variables::is_ours(name));
+    let mut granted: Vec<(String, String)> = passed
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
+    if policy.aws_credentials {
+        let credentials = context.aws.credential_variables(&context.scope).await?;
+        granted.extend(
+            credentials
+                .iter()
+                .map(|(name, value)| ((*name).into(), value.expose_secret().into())),
+        );
+        let settings = context
+            .own_env
+            .iter()
+            .filter(|(name, _)| name.starts_with("AWS_ENDPOINT_URL"));
+        granted.extend(settings.map(|(name, value)| (name.into(), value.into())));
+    }
+    granted
+        .iter()
+        .filter(|(name, _)| variables::looks_secret(name))
+        .for_each(|(_, value)| redactor.add(value));
+    granted.push(("AWS_EC2_METADATA_DISABLED".into(), "true".into()));
+    Ok(granted)
+}
+
+/// Gives the path of this program.
+fn install_shim(bin: &Path) -> io::Result<PathBuf> {
+    let program = std::env::current_exe()?;
+    fs::create_dir(bin)?;
+    symlink(&program, bin.join("helm"))?;
+    symlink(&program, bin.join(call::NAMESPACE_PROGRAM))?;
+    Ok(program)
+}
+
+fn plugin_dirs(context: &Context) -> Vec<PathBuf> {
+    let env = &context.own_env;
+    if let Some(list) = env.get("HELM_PLUGINS") {
+        return std::env::split_paths(list).collect();
+    }
+    let below_home = if cfg!(target_os = "macos") {
+        "Library/helm"
+    } else {
+        ".local/share/helm"
+    };
+    let data = env
+        .path("HELM_DATA_HOME")
+        .or_else(|| Some(env.path("XDG_DATA_HOME")?.join("helm")));
+    data.or_else(|| Some(env.path("HOME")?.join(below_home)))
+        .map(|data| data.join("plugins"))
+        .into_iter()
+        .collect()
+}
+
+/// Links the operator's plugins next to our `secrets`, which replaces any helm-secrets. Gives their directories.
+fn merge_plugins(merged: &Path, dirs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+    #[derive(serde::Deserialize)]
+    struct Plugin {
+        name: String,
+    }
+    fs::create_dir_all(merged.join("secrets"))?;
+    fs::write(merged.join("secrets/plugin.yaml"), SECRETS_STUB)?;
+    let mut linked = Vec::new();
+    for entry in dirs
+        .iter()
+        .filter_map(|dir| fs::read_dir(dir).ok())
+        .flatten()
+        .flatten()
+    {
+        let manifest = fs::read_to_string(entry.path().join("plugin.yaml")).ok();
+        let plugin = manifest.and_then(|text| serde_saphyr::from_str::<Plugin>(&text).ok());
+        if plugin
+            .is_some_and(|plugin| plugin.name != "secrets" && !plugin.name.starts_with("secrets-"))
+        {
+            let dir = entry.path().canonicalize()?;
+            symlink(&dir, merged.join(format!("plugin-{}", linked.len())))?;
+            linked.push(dir);
+        }
+    }
+    Ok(linked)
+}
+
+fn listen(private: &Path) -> io::Result<(UnixListener, PathBuf, Option<tempfile::TempDir>)> {
+    use std::os::unix::fs::PermissionsExt;
+    let too_long = private.join("broker").as_os_str().len() > MAX_SOCKET_PATH;
+    let elsewhere = || {
+        tempfile::Builder::new()
+            .prefix("tiphys-socket-")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in("/tmp")
+    };
+    let dir = too_long.then(elsewhere).transpose()?;
+    let socket = dir
+        .as_ref()
+        .map_or(private, |dir| dir.path())
+        .join("broker");
+    Ok((UnixListener::bind(&socket)?, socket, dir))
+}

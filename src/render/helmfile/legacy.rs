@@ -1,0 +1,157 @@
+//! The settings of the argo-cd-helmfile plugin, so that its Applications work unedited.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::environment::Environment;
+use crate::config::parse_bool;
+use crate::render::Error;
+use crate::render::failure::pattern;
+
+/// The env file's default name.
+pub const ENV_FILE: &str = ".argo-cd-helmfile-env";
+
+pub const SETTINGS: [&str; 17] = [
+    "HELMFILE_GLOBAL_OPTIONS",
+    "HELMFILE_TEMPLATE_OPTIONS",
+    "HELM_TEMPLATE_OPTIONS",
+    "HELMFILE_HELMFILE",
+    "HELMFILE_HELMFILE_STRATEGY",
+    "HELMFILE_USE_CONTEXT_NAMESPACE",
+    "HELMFILE_DISCOVERY_RESPONSE",
+    "HELMFILE_ENV_FILE",
+    "HELMFILE_INIT_SCRIPT_FILE",
+    // These are ignored, with a reason in the log.
+    "HELMFILE_CACHE_CLEANUP",
+    "HELMFILE_REPO_CACHE_TIMEOUT",
+    "HELM_BINARY",
+    "HELMFILE_BINARY",
+    "HELM_HOME",
+    "HELM_CACHE_HOME",
+    "HELM_CONFIG_HOME",
+    "HELM_DATA_HOME",
+];
+
+/// Whether a variable on the sidecar's container is a setting for every app.
+pub fn is_setting(name: &str) -> bool {
+    SETTINGS[..9].contains(&name)
+}
+
+/// The setting that a plugin parameter stands for. Argo CD's `PARAM_` names lose case and punctuation.
+pub fn setting_name(parameter: &str) -> Option<String> {
+    let name = parameter
+        .trim()
+        .to_uppercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let known = SETTINGS.contains(&name.as_str())
+        || ["HELMFILE_RENDER_YAML", "HELMFILE_ENVIRONMENT"].contains(&name.as_str());
+    known.then_some(name)
+}
+
+fn given<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+    variables
+        .get(name)
+        .map(|value| value.trim())
+        .filter(|value| !value.is_empty())
+}
+
+pub fn discovery_answer(variables: &BTreeMap<String, String>) -> Option<bool> {
+    given(variables, "HELMFILE_DISCOVERY_RESPONSE").map(|answer| parse_bool(answer) == Some(true))
+}
+
+/// Whether the settings give a helmfile, inline or by `--file`.
+pub fn names_helmfile(variables: &BTreeMap<String, String>) -> bool {
+    let options = given(variables, "HELMFILE_GLOBAL_OPTIONS").unwrap_or_default();
+    given(variables, "HELMFILE_HELMFILE").is_some()
+        || given(variables, "HELMFILE_FILE_PATH").is_some()
+        || options
+            .split_whitespace()
+            .any(|word| word.starts_with("-f") || word.starts_with("--file"))
+}
+
+/// Whether a script of the app's runs before helmfile, and could bring the helmfile.
+pub fn may_write_helmfile(variables: &BTreeMap<String, String>) -> bool {
+    ["HELMFILE_INIT_SCRIPT_FILE", "HELMFILE_ENV_FILE"]
+        .iter()
+        .any(|name| given(variables, name).is_some())
+}
+
+/// A setting's value, with `$NAME` and `${NAME}` replaced from helmfile's own environment.
+pub fn expanded(environment: &Environment, name: &str) -> Option<String> {
+    given(&environment.own, name).map(|text| expand(text, |name| environment.get(name)))
+}
+
+/// An option string as words. Nothing is run, and a variable's value is never read as quotes.
+pub fn options(environment: &Environment, name: &str) -> Result<Vec<String>, Error> {
+    let text = given(&environment.own, name).unwrap_or_default();
+    split(text, |name| environment.get(name))
+        .map_err(|_| Error::Input(format!("{name} has a quote that is never closed; close it")))
+}
+
+fn split<'a>(
+    text: &str,
+    get: impl Fn(&str) -> Option<&'a str>,
+) -> Result<Vec<String>, shell_words::ParseError> {
+    let mut words = Vec::new();
+    for word in shell_words::split(&text.replace('\r', ""))? {
+        let value = expand(&word, &get);
+        // A variable that stands alone may hold several options, or none.
+        let alone = VARIABLE
+            .find(&word)
+            .is_some_and(|found| found.len() == word.len());
+        if alone && (value.is_empty() || value.starts_with('-')) {
+            words.extend(value.split_whitespace().map(str::to_owned));
+        } else {
+            words.push(value);
+        }
+    }
+    Ok(words)
+}
+
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?-u)\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))"));
+
+fn expand<'a>(text: &str, get: impl Fn(&str) -> Option<&'a str>) -> String {
+    let value = |found: &Captures| {
+        found
+            .get(1)
+            .or(found.get(2))
+            .and_then(|name| get(name.as_str()))
+            .unwrap_or_default()
+    };
+    VARIABLE.replace_all(text, value).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split;
+
+    #[test]
+    fn options_are_words_and_never_code() {
+        let get = |name: &str| match name {
+            "E" => Some("it's prod"),
+            "MORE" => Some("-l a=b"),
+            _ => None,
+        };
+        let words = split(
+            "-e ${E} $MORE $NONE --set 'a=b c' --set x=$(id);`id`\r\n",
+            get,
+        )
+        .unwrap();
+        assert_eq!(
+            words,
+            [
+                "-e",
+                "it's prod",
+                "-l",
+                "a=b",
+                "--set",
+                "a=b c",
+                "--set",
+                "x=$(id);`id`"
+            ]
+        );
+    }
+}

@@ -1,0 +1,108 @@
+//! Makes sure that the environment and every selector matched something.
+
+use std::collections::BTreeMap;
+
+use super::command::CommandLine;
+use super::environment::Environment;
+use crate::render::Error;
+use crate::render::context::Context;
+
+#[derive(serde::Deserialize)]
+struct Listed {
+    /// `KEY:VALUE,…`, with the name, namespace and chart among them.
+    #[serde(default)]
+    labels: String,
+}
+
+/// `rendered` are the releases' names; `matched` is whether helmfile found any release at all.
+pub async fn check(
+    context: &Context,
+    environment: &Environment,
+    line: &CommandLine,
+    rendered: &[&str],
+    matched: bool,
+) -> Result<(), Error> {
+    let name = line.environment.as_deref().unwrap_or("default");
+    if !matched {
+        for file in line.files.iter().filter(|_| name != "default") {
+            if !environment
+                .helmfile(context, line.other("print-env", file), false)
+                .await?
+                .status
+                .success()
+            {
+                return Err(Error::Input(format!(
+                    "the helmfile defines no environment {name:?}; correct the environment parameter, or add it under `environments:`"
+                )));
+            }
+        }
+        return match line.selectors.as_slice() {
+            // The helmfile has no releases, which is for `allow-empty` to judge.
+            [] => Ok(()),
+            selectors => Err(unmatched(&selectors.join("\" or \""), name)),
+        };
+    }
+    // helmfile is content if one selector of several matches; the others' releases would be pruned.
+    let by_name = |selector: &&String| {
+        selector
+            .strip_prefix("name=")
+            .is_some_and(|name| rendered.contains(&name))
+    };
+    let doubtful: Vec<_> = line
+        .selectors
+        .iter()
+        .filter(|selector| line.selectors.len() > 1 && !by_name(selector))
+        .collect();
+    if doubtful.is_empty() {
+        return Ok(());
+    }
+    let mut releases: Vec<Listed> = Vec::new();
+    for file in &line.files {
+        let args = [
+            line.other("list", file),
+            vec!["--skip-charts".into(), "--output=json".into()],
+        ]
+        .concat();
+        let output = environment.helmfile(context, args, false).await?;
+        match serde_json::from_slice::<Vec<Listed>>(&output.stdout) {
+            Ok(listed) => releases.extend(listed),
+            Err(_) if output.status.code() == Some(super::NO_MATCH) => {}
+            Err(_) => {
+                // It may need files that only hooks make.
+                tracing::warn!(
+                    app = context.app.name,
+                    "helmfile list failed, so the selectors were not checked one by one"
+                );
+                return Ok(());
+            }
+        }
+    }
+    match doubtful.into_iter().find(|selector| {
+        !releases
+            .iter()
+            .any(|release| matches(selector, &release.labels))
+    }) {
+        Some(selector) => Err(unmatched(selector, name)),
+        None => Ok(()),
+    }
+}
+
+fn unmatched(selector: &str, environment: &str) -> Error {
+    Error::Input(format!(
+        "no release matches the selector \"{selector}\" in environment {environment:?}; correct it, or remove it from selectors"
+    ))
+}
+
+fn matches(selector: &str, labels: &str) -> bool {
+    let labels: BTreeMap<_, _> = labels
+        .split(',')
+        .filter_map(|label| label.split_once(':'))
+        .collect();
+    selector
+        .split(',')
+        .all(|term| match (term.split_once("!="), term.split_once('=')) {
+            (Some((key, value)), _) => labels.get(key.trim()) != Some(&value.trim()),
+            (_, Some((key, value))) => labels.get(key.trim()) == Some(&value.trim()),
+            _ => false,
+        })
+}

@@ -1,0 +1,160 @@
+//! Finds the cause in what a failed helmfile printed.
+
+use super::namespace;
+use super::sops_refs::Unopened;
+use super::survey::Survey;
+use crate::helm::call::NAMESPACE_PROGRAM;
+use crate::process::Output;
+use crate::render::Error;
+use crate::render::broker::{Broker, Record};
+use crate::render::context::Context;
+
+/// The parts of helmfile's report on a failed command that say nothing, or say it again.
+const NOISE: [&str; 5] = ["PATH:", "ARGS:", "EXIT STATUS", "STDERR:", "STDOUT:"];
+const KEPT: [&str; 2] = ["ERROR:", "COMBINED OUTPUT:"];
+
+const MAX_LINES: usize = 20;
+
+pub fn explain(
+    context: &Context,
+    output: &Output,
+    mut record: Record,
+    unopened: Unopened,
+    survey: &Survey,
+) -> Error {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let report = final_report(&stderr);
+    // Where helmfile only repeats the broker, the broker's words are the cause. Calls run in
+    // parallel, so the choice among several must not depend on their order.
+    let repeated = Broker::faults_in(report.unwrap_or_default())
+        .filter(|number| *number < record.faults.len());
+    if let Some(number) = repeated.min_by_key(|number| record.faults[*number].to_string()) {
+        return record.faults.swap_remove(number);
+    }
+    let Some(report) = report else {
+        return Error::Program(format!(
+            "helmfile ended with {}: {}",
+            output.status,
+            last_lines(context, output)
+        ));
+    };
+    let sops_failed =
+        |(file, _): &(String, Error)| report.contains("sops://") && report.contains(file);
+    if let Some((_, error)) = unopened.into_iter().find(sops_failed) {
+        return error;
+    }
+    // Masked before it is edited: a secret of several lines must still be whole.
+    let report = context.secrets.redactor().redact(report);
+    let cause = namespace::disarm_text(&condensed(&report)).into_owned();
+    if cause.contains(NAMESPACE_PROGRAM) {
+        return namespace::undecidable();
+    }
+    let dir = context.tree().display(&context.dir);
+    let cause = match cause
+        .strip_prefix("in ")
+        .map(|rest| rest.trim_start_matches("./"))
+    {
+        Some(rest) if dir != "." && !rest.starts_with('/') => format!("{dir}/{rest}"),
+        Some(rest) => rest.into(),
+        None => cause.trim_start_matches("err: ").into(),
+    };
+    let mut lines = vec![cause.replace("stringTemplate:", "line ")];
+    lines.extend(advice(context, &cause));
+    if let Some(place) = namespace::first_read(&survey.places, &record) {
+        lines.push(format!("{place}, and got the destination. If that is the cause, set the force-namespace parameter."));
+    }
+    Error::Program(lines.join("\n"))
+}
+
+/// What a script said last, with any advice.
+pub fn last_lines(context: &Context, output: &Output) -> String {
+    let text = context
+        .secrets
+        .redactor()
+        .redact(&String::from_utf8_lossy(&output.stderr));
+    let lines: Vec<_> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    // Go prints a crash's cause first, and then pages of stacks.
+    let crash = lines
+        .iter()
+        .find(|line| line.starts_with("panic: ") || line.starts_with("fatal error: "));
+    let said = crash.map_or_else(
+        || lines[lines.len().saturating_sub(MAX_LINES)..].join("\n"),
+        |line| (*line).into(),
+    );
+    let said = if said.is_empty() {
+        "no message; if it was killed, check the memory limit".into()
+    } else {
+        said
+    };
+    let advice = advice(context, &said);
+    [said]
+        .into_iter()
+        .chain(advice)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// helmfile prints progress, and at the very end its error.
+fn final_report(stderr: &str) -> Option<&str> {
+    let starts = memchr::memchr_iter(b'\n', stderr.as_bytes()).map(|at| at + 1);
+    let is_report = |at: &usize| {
+        ["in ", "err: ", "Error: "]
+            .iter()
+            .any(|start| stderr[*at..].starts_with(start))
+    };
+    let candidates: Vec<usize> = [0].into_iter().chain(starts).filter(is_report).collect();
+    let in_file = candidates
+        .iter()
+        .rev()
+        .find(|at| stderr[**at..].starts_with("in "));
+    in_file
+        .or(candidates.last())
+        .map(|at| stderr[*at..].trim_end())
+}
+
+fn condensed(report: &str) -> String {
+    let mut keep = true;
+    let mut lines = Vec::new();
+    for line in report.lines() {
+        let heading = line.trim();
+        if NOISE.contains(&heading) || KEPT.contains(&heading) {
+            keep = KEPT.contains(&heading);
+        } else if keep && !heading.is_empty() {
+            lines.push(line);
+        }
+    }
+    lines.join("\n")
+}
+
+fn advice(context: &Context, cause: &str) -> Vec<String> {
+    let lower = cause.to_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
+    let mut advice = Vec::new();
+    if has(&["add the .gotmpl file extension"]) {
+        advice.push("If the helmfile is a template, rename it to helmfile.yaml.gotmpl, or set HELMFILE_RENDER_YAML=true in plugin env.".into());
+    }
+    if has(&["required env var"]) {
+        advice.push("Set the variable in the Application's plugin env, or list the sidecar's under `env` in the configuration file.".into());
+    }
+    if context.base_access.is_some() {
+        let denied = has(&["permission denied", "operation not permitted"]);
+        if denied && has(&["connect", "dial "]) || has(&["failed to connect", "couldn't connect"]) {
+            let ports = &context.scope.policy.ports;
+            advice.push(format!("helmfiles may connect only to the TCP ports {ports:?}; others go under `ports` in the configuration file."));
+        } else if denied {
+            advice.push("helmfiles may read only their repository and the system's programs; other paths go under `readPaths` in the configuration file.".into());
+        }
+        if has(&[
+            "could not read username",
+            "authentication failed",
+            "publickey",
+        ]) && !context.scope.policy.git_credentials
+        {
+            advice.push("git:: sources get the app's git credentials only with `gitCredentials: true` in the configuration file.".into());
+        }
+    }
+    advice
+}
