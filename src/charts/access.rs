@@ -158,7 +158,7 @@ impl Access {
     }
 }
 
-/// The region of the ECR token that the registry at the `oci://` URL `text` takes, if it takes one.
+/// The host and the ECR region of the `oci://` URL `text`, if it takes an ECR token.
 pub fn ecr_registry(scope: &Scope, text: &str) -> Option<(String, String)> {
     let url = location::parse(text).ok()?;
     let own = entry(scope, &url, true).map(|(_, own)| own);

@@ -195,6 +195,25 @@ impl Session {
     }
 }
 
+/// `REPOSITORY/NAME` of each dependency of the chart in the trusted `dir`; none if it cannot
+/// be read.
+pub fn dependency_urls(dir: &Path) -> Vec<String> {
+    let read = || {
+        let tree = Tree::open(Path::new("/"), dir).ok()?;
+        Parent::read(&tree, Path::new("."), Limits::default()).ok()?
+    };
+    let declared = read().into_iter().flat_map(|parent| parent.declared);
+    declared
+        .map(|dependency| {
+            format!(
+                "{}/{}",
+                dependency.repository.trim_end_matches('/'),
+                dependency.name
+            )
+        })
+        .collect()
+}
+
 impl Met {
     fn packed(name: &str, version: &str, bytes: Bytes) -> Self {
         Self {

@@ -144,7 +144,8 @@ enum Within {
     #[default]
     Other,
     Fact,
-    Urls,
+    /// With the column of the list's dashes, once there is one.
+    Urls(Option<usize>),
 }
 
 impl Scanner {
@@ -169,7 +170,10 @@ impl Scanner {
             if self.within == Within::Other {
                 return Some(());
             }
-            let url = scalar(item.filter(|_| self.within == Within::Urls)?)?;
+            let Within::Urls(dashes) = &mut self.within else {
+                return None;
+            };
+            let url = scalar(item.filter(|_| *dashes.get_or_insert(column) == column)?)?;
             self.facts[2].get_or_insert_with(|| url.into());
             return Some(());
         }
@@ -210,7 +214,9 @@ impl Scanner {
                     .is_none()
                     .then_some(Within::Fact)?
             }
-            "urls" => (value.is_empty() && self.facts[2].is_none()).then_some(Within::Urls)?,
+            "urls" => {
+                (value.is_empty() && self.facts[2].is_none()).then_some(Within::Urls(None))?
+            }
             _ => Within::Other,
         };
         Some(())

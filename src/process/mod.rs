@@ -5,6 +5,7 @@
 //! program exits or the line to us closes, which it also does when we are killed.
 
 mod family;
+mod foreground;
 mod grants;
 mod orphans;
 #[cfg_attr(not(target_os = "linux"), path = "sandbox_absent.rs")]
@@ -15,6 +16,7 @@ mod supervisor;
 mod syscalls;
 
 pub use family::may_descend_from_us;
+pub use foreground::Foreground;
 pub use grants::WORKSPACE_PREFIX;
 pub use orphans::adopt_orphans;
 pub use spawner::{Spawner, wait_for_cancelled};

@@ -1,6 +1,104 @@
 //! `helm` with encrypted value files, for native Helm apps.
+//!
+//! A call that needs nothing from us becomes the real helm at once. Otherwise plaintext and ECR
+//! tokens reach helm as inherited descriptors, and its messages are masked on their way out.
+
+mod descriptor;
+mod ecr;
+mod messages;
+mod real;
+mod values;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+
+use crate::aws::Aws;
+use crate::charts::Charts;
+use crate::config::{Env, LiveConfig, Scope, Settings};
+use crate::helm::Invocation;
+use crate::process::{Foreground, Spawner};
+use crate::secrets::Secrets;
+use descriptor::Descriptor;
+use messages::Mask;
 
 /// Runs helm with `args`.
-pub fn run(_args: &[std::ffi::OsString]) -> std::process::ExitCode {
-    todo!()
+pub fn run(args: &[OsString]) -> ExitCode {
+    wrap(args).unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "Error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
+    let settings = Settings::from_env(Env::from_process())?;
+    let mut helm = real::find(&settings, args)?;
+    let mut call = Invocation::parse(args.iter().map(|arg| arg.to_string_lossy()));
+    let files = values::plan(&call)?;
+    let registries = ecr::registries(&call);
+    if files.is_empty() && registries.is_empty() {
+        return Err(cannot_run(&helm, helm.exec()));
+    }
+    ensure!(
+        files.is_empty() || args.iter().all(|arg| arg.to_str().is_some()),
+        "an argument is not UTF-8; rename the file, or move the value into a value file"
+    );
+
+    // Argo CD tells helm nothing about the app, so there is no project.
+    let config = LiveConfig::load(settings.config_file.clone(), |_| Ok(()))?.current();
+    let mut scope = Scope::new(config, "");
+    scope.as_user = true;
+    let logins = ecr::Logins::plan(&settings.env, &scope, &call, &registries);
+    if files.is_empty() && logins.is_none() {
+        return Err(cannot_run(&helm, helm.exec()));
+    }
+
+    crate::config::install_tls();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async {
+        let (aws, spawner) = (Aws::new(&settings.env), Spawner::new(&settings)?);
+        let secrets = Secrets::new(&settings.env, aws.clone(), spawner.clone()).session(&scope);
+        let charts = Charts::new(&settings, aws.clone(), spawner).session(&scope);
+        let mut mask = Mask::new(secrets.redactor());
+        let minting = async { logins?.mint(&aws, &scope).await };
+        let (contents, registry_config) = tokio::join!(files.open(&secrets, &charts), minting);
+
+        // Made only now, so that no `sops` started above inherits them.
+        let mut descriptors = files.apply(&mut call, contents?, &mut mask)?;
+        if let Some(content) = registry_config {
+            let descriptor = Descriptor::holding(content)?;
+            call.remove("registry-config");
+            helm.env
+                .push(("HELM_REGISTRY_CONFIG", descriptor.path().into()));
+            descriptors.push(descriptor);
+        }
+        helm.args = call.to_args().into_iter().map(Into::into).collect();
+        if files.is_empty() {
+            return Err(cannot_run(&helm, helm.exec()));
+        }
+        // `helm lint` reports on stdout.
+        let linting = call.positionals().first() == Some(&"lint");
+        let mut child = helm
+            .spawn(linting)
+            .map_err(|cause| cannot_run(&helm, cause))?;
+        drop(descriptors);
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let (status, (), ()) = tokio::join!(
+            Foreground::wait(&mut child),
+            mask.relay(stdout, io::stdout()),
+            mask.relay(stderr, io::stderr()),
+        );
+        status.context("cannot wait for helm")
+    });
+    // A stuck name look-up is not waited for.
+    runtime.shutdown_background();
+    Ok(Foreground::end_like(outcome?))
+}
+
+fn cannot_run(helm: &Foreground, cause: io::Error) -> anyhow::Error {
+    anyhow::anyhow!("cannot run {}: {cause}", helm.program.display())
 }
