@@ -2,6 +2,7 @@
 
 mod admission;
 mod call;
+mod connection;
 mod deadline;
 mod error;
 mod service;

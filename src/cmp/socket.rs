@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
 
+use super::connection::Connection;
 use super::proto::config_management_plugin_service_server::ConfigManagementPluginServiceServer;
 use super::service::{Plugin, Service};
 use crate::process;
@@ -96,7 +97,7 @@ impl Socket {
         // The stream owns the socket, so that new callers fail at once when it ends.
         let connections = futures::stream::unfold(self, |socket| async {
             let connection = close.run_until_cancelled(socket.accept()).await?;
-            Some((io::Result::Ok(connection), socket))
+            Some((io::Result::Ok(Connection::new(connection)), socket))
         });
         tonic::transport::Server::builder()
             .initial_stream_window_size(STREAM_WINDOW)
