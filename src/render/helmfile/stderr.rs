@@ -89,6 +89,12 @@ pub fn last_lines(context: &Context, output: &Output) -> String {
     } else {
         said
     };
+    // helmfile crashes when the request for a remote file fails, and the reason is lost.
+    let said = if crash.is_some() && text.contains("remote.HttpFileExists") {
+        format!("{said}\nIt failed to connect to the URL of a remote file.")
+    } else {
+        said
+    };
     let advice = advice(context, &said);
     [said]
         .into_iter()
