@@ -255,3 +255,66 @@ fn announcement(parameter: Announcement) -> proto::Announcement {
         map: parameter.map.into_iter().collect(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Compression, write::GzEncoder};
+    use prost::Message;
+    use sha2::{Digest, Sha256};
+    use tonic::codec::Codec;
+
+    use super::proto::upload::Part;
+    use super::*;
+    use crate::config::Settings;
+    use crate::render::Mode;
+
+    fn empty_repository() -> Incoming {
+        let archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));
+        let data = archive.into_inner().unwrap().finish().unwrap();
+        let header = proto::Header {
+            checksum: hex::encode(Sha256::digest(&data)),
+            ..Default::default()
+        };
+        let mut frames = Vec::new();
+        for part in [
+            Part::Header(header),
+            Part::Chunk(proto::Chunk { data: data.into() }),
+        ] {
+            let message = proto::Upload { part: Some(part) }.encode_to_vec();
+            frames.push(0);
+            frames.extend((message.len() as u32).to_be_bytes());
+            frames.extend(message);
+        }
+        let decoder = tonic_prost::ProstCodec::<(), proto::Upload>::default().decoder();
+        let body = axum::body::Body::from(frames);
+        tonic::Request::new(Streaming::new_request(decoder, body, None, None))
+    }
+
+    #[tokio::test]
+    async fn a_panic_fails_its_request_only_and_is_not_quoted() {
+        let dir = tempfile::tempdir().unwrap();
+        let env = [("ARGOCD_CMP_WORKDIR", dir.path().to_str().unwrap())];
+        let settings = Settings::from_env(env.into_iter().collect()).unwrap();
+        crate::config::install_tls();
+        let plugin = Plugin::new(Arc::new(Renderer::new(settings, Mode::User).unwrap()));
+        for panics in [true, false] {
+            let act = |_, _, workspace| async move {
+                let _held = workspace;
+                assert!(!panics, "hunter2");
+                Ok(())
+            };
+            match plugin
+                .handle(Method::Generate, empty_repository(), act)
+                .await
+            {
+                Ok(_) => assert!(!panics),
+                Err(status) => {
+                    assert!(panics && status.code() == tonic::Code::Internal);
+                    assert!(!status.message().contains("hunter2"));
+                }
+            }
+        }
+        plugin.idle_for(Duration::ZERO).await;
+        assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+    }
+}

@@ -22,6 +22,8 @@ const MAX_TRAILER_BYTES: u64 = 1 << 20;
 const MAX_PATH_BYTES: usize = 3072;
 /// The links that Linux follows in one path.
 const MAX_LINK_HOPS: u32 = 40;
+/// Bounds the time spent following links.
+const MAX_WINDING_LINKS: usize = 1000;
 
 /// How much an archive may hold, not counting `.git`.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +89,7 @@ pub fn unpack(gzipped: impl BufRead, root: &Path, quota: Quota) -> Result<(), Un
             bytes: 0,
             entries: 0,
         },
-        has_winding_links: false,
+        winding_links: Vec::new(),
         buffer: vec![0; 32 << 10],
     };
     for entry in archive.entries().map_err(damaged)? {
@@ -103,10 +105,12 @@ pub fn unpack(gzipped: impl BufRead, root: &Path, quota: Quota) -> Result<(), Un
     if trailer < 512 {
         return Err(UnpackError::Damaged("its end marker is missing".into()));
     }
-    if target.has_winding_links {
-        check_links(root)?;
+    // Only now that all links exist: `a -> .` turns `b -> a/..` into a way out.
+    let leads_out = |link: &&PathBuf| follow(root, PathBuf::new(), link, &mut 0).is_none();
+    match target.winding_links.iter().find(leads_out) {
+        Some(link) => Err(UnpackError::LinkOutside(shown(link))),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// Fails once more has been read than the budget allows.
@@ -131,8 +135,9 @@ struct Target {
     parent: Option<(PathBuf, OwnedFd)>,
     quota: Quota,
     used: Quota,
-    /// Whether a link has `..` after a name, so that only following it tells where it ends.
-    has_winding_links: bool,
+    /// Links with `..` after a name, where only following them tells where they end. Any other
+    /// climbs real directories and then descends, so it stays inside if these do.
+    winding_links: Vec<PathBuf>,
     buffer: Vec<u8>,
 }
 
@@ -175,7 +180,12 @@ impl Target {
                 if link.has_root() || parts().take_while(is_up).count() > above.iter().count() {
                     return Err(UnpackError::LinkOutside(shown(&path)));
                 }
-                self.has_winding_links |= parts().skip_while(is_up).any(|part| is_up(&part));
+                if parts().skip_while(is_up).any(|part| is_up(&part)) {
+                    if self.winding_links.len() == MAX_WINDING_LINKS {
+                        return Err(refuse("is one link too many with `..` after a name"));
+                    }
+                    self.winding_links.push(path.clone());
+                }
                 fs::symlinkat(link, parent, name).map_err(|errno| entry_fault(&path, errno))
             }
             _ => Err(refuse("is not a file, directory or symlink")),
@@ -254,18 +264,6 @@ fn relative(name: &Path) -> Result<PathBuf, UnpackError> {
         .collect()
 }
 
-/// Follows every link, now that all of them exist: `a -> .` turns `b -> a/..` into a way out.
-fn check_links(root: &Path) -> Result<(), UnpackError> {
-    for entry in walkdir::WalkDir::new(root) {
-        let entry = entry.map_err(|error| UnpackError::Write(error.into()))?;
-        let link = entry.path().strip_prefix(root).unwrap_or(entry.path());
-        if entry.file_type().is_symlink() && follow(root, PathBuf::new(), link, &mut 0).is_none() {
-            return Err(UnpackError::LinkOutside(shown(link)));
-        }
-    }
-    Ok(())
-}
-
 /// Where `path` leads from `at`, both below `root`; `None` if it ever steps out.
 fn follow(root: &Path, mut at: PathBuf, path: &Path, hops: &mut u32) -> Option<PathBuf> {
     for part in path.components() {
@@ -315,4 +313,50 @@ fn damaged(error: io::Error) -> UnpackError {
 
 fn shown(path: &Path) -> String {
     path.to_string_lossy().chars().take(200).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Compression, write::GzEncoder};
+
+    use super::*;
+
+    #[test]
+    fn no_accepted_tangle_of_links_leads_out() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut path = |words: &[&str]| {
+            let count = random.usize(1..=3);
+            let parts = (0..count).map(|_| words[random.usize(..words.len())]);
+            parts.collect::<Vec<_>>().join("/")
+        };
+        let quota = Quota {
+            bytes: 0,
+            entries: 99,
+        };
+        let (mut accepted, mut led_out) = (0, 0);
+        for _ in 0..1000 {
+            let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));
+            let links = [(); 3].map(|()| path(&["a", "b", "c"]));
+            for link in &links {
+                let mut header = tar::Header::new_gnu();
+                header.set_entry_type(EntryType::Symlink);
+                header.set_size(0);
+                let target = path(&["a", "b", "c", "..", ".."]);
+                archive.append_link(&mut header, link, target).unwrap();
+            }
+            let archive = archive.into_inner().unwrap().finish().unwrap();
+            let dir = tempfile::tempdir().unwrap();
+            let root = dir.path().canonicalize().unwrap();
+            match unpack(&archive[..], &root, quota) {
+                Ok(()) => {
+                    accepted += 1;
+                    let mut ends = links.iter().flat_map(|link| root.join(link).canonicalize());
+                    assert!(ends.all(|end| end.starts_with(&root)), "{links:?}");
+                }
+                Err(UnpackError::LinkOutside(_)) => led_out += 1,
+                Err(error) => assert!(matches!(error, UnpackError::Entry(..)), "{error}"),
+            }
+        }
+        assert!(accepted > 50 && led_out > 50, "{accepted} {led_out}");
+    }
 }
