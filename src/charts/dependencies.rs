@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::metadata::{self, Dependency, Lock, Metadata};
 use super::version::{Range, Version};
-use super::{ChartFiles, Dependencies, Error, Session, Wanted, blocking, lock};
+use super::{ChartFiles, Dependencies, Error, Login, Session, Wanted, blocking, lock};
 use crate::config::Limits;
 use crate::workspace::{Kind, Tree};
 
@@ -48,6 +48,18 @@ impl Session {
         chart: &Path,
         mode: Dependencies,
     ) -> Result<(), Error> {
+        self.dependencies_as(tree, chart, mode, &Login::default())
+            .await
+    }
+
+    /// [`Session::dependencies`] with the command line's `login`, which helm uses for registries.
+    pub async fn dependencies_as(
+        &self,
+        tree: &Tree,
+        chart: &Path,
+        mode: Dependencies,
+        login: &Login,
+    ) -> Result<(), Error> {
         let parent = match Parent::read(tree, chart, self.0.scope.config.limits) {
             Ok(Some(parent)) => parent,
             // helm's own message about a broken Chart.yaml is the one that people know.
@@ -82,7 +94,7 @@ impl Session {
         let wanted = binding.map_or(&declared, |(_, old)| &old.dependencies);
         let meeting = wanted
             .iter()
-            .map(|wanted| self.meet(&parent, wanted, &vendored));
+            .map(|wanted| self.meet(&parent, wanted, &vendored, login));
         // Not `try_join_all`: which fault is reported must not depend on timing.
         let met = futures::future::join_all(meeting).await;
         let met = met.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -132,6 +144,7 @@ impl Session {
         parent: &Parent,
         wanted: &Dependency,
         vendored: &[Vendored],
+        login: &Login,
     ) -> Result<Met, Error> {
         let what = format!("dependency {} in {}", wanted.name, parent.file);
         let range =
@@ -183,7 +196,12 @@ impl Session {
             chart: wanted.name.clone(),
             repo: Some(wanted.repository.clone()),
             version: Some(wanted.version.clone()),
-            ..Wanted::default()
+            devel: false,
+            login: if wanted.repository.starts_with("oci://") {
+                login.clone()
+            } else {
+                Login::default()
+            },
         };
         let archive = self.fetch(&remote).await?;
         Ok(

@@ -258,3 +258,70 @@ impl Read for Body {
         (&mut self.1).reader().read(buffer)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+    use std::time::Duration;
+
+    use axum::http::HeaderMap;
+    use axum::routing::get;
+
+    use super::*;
+    use crate::charts::{ChartFiles, Charts, Wanted};
+    use crate::config::{Scope, Settings};
+
+    #[tokio::test]
+    async fn after_three_minutes_a_range_asks_whether_the_index_changed() {
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let log = asked.clone();
+        let index = async move |headers: HeaderMap| {
+            let known = headers
+                .get(header::IF_NONE_MATCH)
+                .is_some_and(|tag| tag == "\"1\"");
+            let status = if known {
+                StatusCode::NOT_MODIFIED
+            } else {
+                StatusCode::OK
+            };
+            lock(&log).push(status.as_u16());
+            let text = "{apiVersion: v1, entries: {c: [{version: 1.0.0, urls: [c.tgz]}]}}";
+            (status, [(header::ETAG, "\"1\"")], text)
+        };
+        let files = [("Chart.yaml".into(), "{name: c, version: 1.0.0}".into())];
+        let archive = ChartFiles(files.into()).pack("c").unwrap();
+        let routes = axum::Router::new()
+            .route("/index.yaml", get(index))
+            .route("/c.tgz", get(async move || archive));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let repo = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, routes).into_future());
+
+        let cache = tempfile::tempdir().unwrap();
+        let env = [
+            ("TIPHYS_CACHE_DIR", cache.path().to_str().unwrap()),
+            ("TIPHYS_SANDBOX", "off"),
+        ];
+        let settings = Settings::from_env(env.into_iter().collect()).unwrap();
+        let spawner = crate::process::Spawner::new(&settings).unwrap();
+        let charts = Charts::new(&settings, crate::aws::Aws::new(&settings.env), spawner);
+        for (version, later, answers) in [
+            ("^1", 0, &[200][..]),
+            ("1.0.0", 60, &[200]),
+            ("^1", 60, &[200]),
+            ("1.0.0", 9999, &[200]),
+            ("^1", 181, &[200, 304]),
+        ] {
+            let mut session = charts.session(&Scope::new(Arc::default(), ""));
+            Arc::get_mut(&mut session.0).unwrap().began += Duration::from_secs(later);
+            let wanted = Wanted {
+                chart: "c".into(),
+                repo: Some(repo.clone()),
+                version: Some(version.into()),
+                ..Wanted::default()
+            };
+            assert_eq!(session.fetch(&wanted).await.unwrap().version, "1.0.0");
+            assert_eq!(*lock(&asked), answers, "{version} after {later} s");
+        }
+    }
+}

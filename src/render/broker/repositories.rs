@@ -76,8 +76,9 @@ impl Broker {
                 } else {
                     Dependencies::Update
                 };
+                let login = self.login(caller, &call).await?;
                 charts
-                    .dependencies(self.context.tree(), &chart, mode)
+                    .dependencies_as(self.context.tree(), &chart, mode, &login)
                     .await
                     .map(|()| Answer::DONE)
                     .map_err(Error::from)
