@@ -22,6 +22,7 @@
 #![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests")]
 
 mod app;
+pub mod chart_repository;
 mod cluster;
 mod command;
 mod moto;
@@ -38,6 +39,7 @@ mod sops;
 pub mod tools;
 
 pub use app::App;
+pub use chart_repository::ChartRepository;
 pub use cluster::Cluster;
 pub use command::{Cmd, Outcome, scratch, tiphys};
 pub use moto::{Call, KmsKey, Moto};
