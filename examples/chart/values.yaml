@@ -1,0 +1,3 @@
+smtp:
+  host: smtp.example.com
+  password: ""

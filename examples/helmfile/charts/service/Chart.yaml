@@ -1,0 +1,3 @@
+apiVersion: v2
+name: service
+version: 0.1.0
