@@ -121,10 +121,7 @@ async fn default_values(context: &Context, source: &Source) -> Result<Vec<Input>
     if present("secrets.yaml")? {
         let path = context.dir.join("secrets.yaml");
         let name = context.tree().display(&path);
-        let plaintext = context
-            .secrets
-            .open(&name, &context.read(&path)?, Form::Values)
-            .await?;
+        let plaintext = inputs::open(context, &name, &context.read(&path)?, Form::Values).await?;
         values.extend(plaintext.map(|plaintext| Input {
             name,
             key: None,

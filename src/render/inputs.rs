@@ -84,25 +84,37 @@ pub async fn listed(context: &Context, files: &[String]) -> Result<Vec<Input>, E
 
 /// Decrypts side by side. Of several faults the first in order is reported, so that it is always the same.
 pub async fn decrypt(context: &Context, inputs: Vec<Input>) -> Result<Vec<Input>, Error> {
-    let open = |input: Input| async move {
+    let one = |input: Input| async move {
         let form = if input.key.is_some() {
             Form::Native
         } else {
             Form::Values
         };
-        let plaintext = context
-            .secrets
-            .open(&input.name, &input.bytes, form)
-            .await?;
+        let plaintext = open(context, &input.name, &input.bytes, form).await?;
         Ok(Input {
             bytes: plaintext.map_or(input.bytes, shared),
             ..input
         })
     };
-    join_all(inputs.into_iter().map(open))
+    join_all(inputs.into_iter().map(one))
         .await
         .into_iter()
         .collect()
+}
+
+/// The plaintext, or `None` for a file that is to go to helm as it is.
+pub async fn open(
+    context: &Context,
+    name: &str,
+    bytes: &[u8],
+    form: Form,
+) -> Result<Option<Plaintext>, Error> {
+    match context.secrets.open(name, bytes, form).await {
+        Err(error) if error.is_lost_metadata() && context.parameters.is_on("allow-ciphertext") => {
+            Ok(None)
+        }
+        opened => Ok(opened?),
+    }
 }
 
 /// Bytes that are wiped when their last copy is dropped.
@@ -149,11 +161,7 @@ pub async fn decrypt_chart(
     for file in chart.embedded() {
         let shown = Path::new(name).join(&file.path);
         let shown = shown.strip_prefix(".").unwrap_or(&shown).to_string_lossy();
-        if let Some(plaintext) = context
-            .secrets
-            .open(&shown, &file.bytes, Form::Values)
-            .await?
-        {
+        if let Some(plaintext) = open(context, &shown, &file.bytes, Form::Values).await? {
             opened.push(Embedded {
                 path: file.path.clone(),
                 bytes: shared(plaintext),

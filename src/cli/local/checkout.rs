@@ -34,6 +34,16 @@ pub struct Origin {
 }
 
 impl<'a> Checkout<'a> {
+    /// All that is below `root`, whatever git would say about it.
+    pub fn plain(renderer: &'a Renderer, root: PathBuf) -> Self {
+        Self {
+            renderer,
+            root,
+            git: None,
+            listing: OnceCell::new(),
+        }
+    }
+
     /// The git work tree that holds `path`, or else `path` itself, and `path` relative to that.
     /// `path` need not exist: an app may have been removed since the revision of a diff.
     pub async fn around(renderer: &'a Renderer, path: &Path) -> anyhow::Result<(Self, PathBuf)> {
@@ -44,12 +54,7 @@ impl<'a> Checkout<'a> {
                 path.display()
             );
         }
-        let mut checkout = Self {
-            renderer,
-            root: whole.clone(),
-            git: None,
-            listing: OnceCell::new(),
-        };
+        let mut checkout = Self::plain(renderer, whole.clone());
         if let Some(root) = whole.ancestors().find(|dir| dir.join(".git").exists()) {
             let git = Git::new(renderer.spawner(), &renderer.settings().env)?;
             let below = whole.strip_prefix(root)?;

@@ -223,10 +223,10 @@ async fn granted(context: &Context) -> Result<Vec<(String, String)>, Error> {
                 .iter()
                 .map(|(name, value)| ((*name).into(), value.expose_secret().into())),
         );
-        let settings = context
-            .own_env
-            .iter()
-            .filter(|(name, _)| name.starts_with("AWS_ENDPOINT_URL"));
+        let settings = context.own_env.iter().filter(|(name, _)| {
+            name.starts_with("AWS_ENDPOINT_URL")
+                || ["AWS_REGION", "AWS_DEFAULT_REGION"].contains(name)
+        });
         granted.extend(settings.map(|(name, value)| (name.into(), value.into())));
     }
     granted

@@ -15,14 +15,23 @@ fn render(sidecar: &Sidecar, app: &App) -> (Objects, usize) {
 #[test]
 fn a_commit_renders_only_the_release_whose_input_changed() {
     let (key, sidecar) = with_age();
-    let web = one_release("values: [values.yaml]\nsecrets: [secrets.yaml]\nset: [{name: file, file: file.txt}]");
-    let repo = helmfile_repo(&format!("{web}- {{name: db, namespace: data, chart: ./other}}\n"));
-    repo.chart("other").write("values.yaml", "greeting: a").write("file.txt", "a").write("target.txt", "a");
-    repo.encrypted("secrets.yaml", "password: a\n", &key).symlink("chart/linked.txt", "../target.txt");
+    let web = one_release(
+        "values: [values.yaml]\nsecrets: [secrets.yaml]\nset: [{name: file, file: file.txt}]",
+    );
+    let repo = helmfile_repo(&format!(
+        "{web}- {{name: db, namespace: data, chart: ./other}}\n"
+    ));
+    repo.chart("other")
+        .write("values.yaml", "greeting: a")
+        .write("file.txt", "a")
+        .write("target.txt", "a");
+    repo.encrypted("secrets.yaml", "password: a\n", &key)
+        .symlink("chart/linked.txt", "../target.txt");
     let app = App::new(&repo, ".");
     let (first, runs) = render(&sidecar, &app);
     assert_eq!(runs, 2);
-    repo.write("README.md", "unrelated").encrypted("secrets.yaml", "password: a\n", &key);
+    repo.write("README.md", "unrelated")
+        .encrypted("secrets.yaml", "password: a\n", &key);
     assert_eq!(render(&sidecar, &app), (first, 0));
 
     let changes = [
@@ -38,12 +47,29 @@ fn a_commit_renders_only_the_release_whose_input_changed() {
         assert_eq!(render(&sidecar, &app).1, 1, "{file}");
     }
     let (objects, _) = render(&sidecar, &app);
-    assert_eq!((objects.config("web", "greeting"), &*objects.secret("web", "password")), ("b", "b"));
+    assert_eq!(
+        (
+            objects.config("web", "greeting"),
+            &*objects.secret("web", "password")
+        ),
+        ("b", "b")
+    );
 
-    assert_eq!(render(&sidecar, &app.clone().namespace("moved")).0.config("web", "namespace"), "moved");
+    assert_eq!(
+        render(&sidecar, &app.clone().namespace("moved"))
+            .0
+            .config("web", "namespace"),
+        "moved"
+    );
     assert_eq!(render(&sidecar, &app.clone().kube_version("1.30.0")).1, 2);
-    assert_eq!(render(&sidecar, &app.clone().api_versions(&["a/v1", "b/v1"])).1, 2);
-    assert_eq!(render(&sidecar, &app.clone().api_versions(&["b/v1", "a/v1"])).1, 0);
+    assert_eq!(
+        render(&sidecar, &app.clone().api_versions(&["a/v1", "b/v1"])).1,
+        2
+    );
+    assert_eq!(
+        render(&sidecar, &app.clone().api_versions(&["b/v1", "a/v1"])).1,
+        0
+    );
     assert_eq!(render(&sidecar, &app.map("set", &[("db:a", "b")])).1, 1);
 }
 
@@ -51,14 +77,19 @@ fn a_commit_renders_only_the_release_whose_input_changed() {
 fn another_helm_misses() {
     let (repo, bin) = (Repo::new(), Repo::new());
     repo.chart("web").write("web/templates/v.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: helm}\ndata: {v: {{ .Capabilities.HelmVersion.Version }}}");
-    let sidecar = Sidecar::builder().env("TIPHYS_HELM", bin.join("helm")).start();
+    let sidecar = Sidecar::builder()
+        .env("TIPHYS_HELM", bin.join("helm"))
+        .start();
     let versions = Helm::BOTH.map(|helm| {
         bin.symlink("helm", helm.path());
         let (objects, _) = render(&sidecar, &App::new(&repo, "web"));
         bin.remove("helm");
         objects.config("helm", "v").to_owned()
     });
-    assert!(versions[0].starts_with("v3") && versions[1].starts_with("v4"), "{versions:?}");
+    assert!(
+        versions[0].starts_with("v3") && versions[1].starts_with("v4"),
+        "{versions:?}"
+    );
 }
 
 #[test]
@@ -89,10 +120,21 @@ fn requests_at_once_fill_each_cache_once_and_a_hard_refresh_sees_a_disabled_key(
     let app = App::new(&repo, ".");
     std::thread::scope(|threads| {
         for _ in 0..6 {
-            threads.spawn(|| assert_eq!(sidecar.generate(&app).unwrap().secret("web", "password"), "hunter2"));
+            threads.spawn(|| {
+                assert_eq!(
+                    sidecar.generate(&app).unwrap().secret("web", "password"),
+                    "hunter2"
+                )
+            });
         }
     });
-    assert_eq!((key.decrypts(), sidecar.metric("tiphys_helm_runs_total", &[])), (1, 1.0));
+    assert_eq!(
+        (
+            key.decrypts(),
+            sidecar.metric("tiphys_helm_runs_total", &[])
+        ),
+        (1, 1.0)
+    );
 
     key.disable();
     let app = app.revision("1");
@@ -108,12 +150,19 @@ fn a_schema_with_a_url_is_fetched_every_time_and_only_from_a_permitted_port() {
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let _ = stream.read(&mut [0; 4096]);
-            let _ = stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}");
+            let _ = stream
+                .write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}");
         }
     });
     let repo = Repo::new();
-    repo.chart("web").write("web/values.schema.json", format!(r#"{{"$ref": "http://127.0.0.1:{port}/schema.json"}}"#));
-    let (sidecar, app) = (Sidecar::builder().config("ports: [443]").start(), App::new(&repo, "web"));
+    repo.chart("web").write(
+        "web/values.schema.json",
+        format!(r#"{{"$ref": "http://127.0.0.1:{port}/schema.json"}}"#),
+    );
+    let (sidecar, app) = (
+        Sidecar::builder().config("ports: [443]").start(),
+        App::new(&repo, "web"),
+    );
     fails(sidecar.generate(&app), &["values.schema.json", "`ports`"]);
     sidecar.set_config(&format!("ports: [{port}]"));
     assert_eq!([render(&sidecar, &app).1, render(&sidecar, &app).1], [1, 1]);
@@ -121,17 +170,32 @@ fn a_schema_with_a_url_is_fetched_every_time_and_only_from_a_permitted_port() {
 
 #[test]
 fn a_small_app_gets_its_turn_among_a_big_ones_releases() {
-    let releases: String = (0..60).map(|number| format!("- {{name: r{number}, chart: ./slow}}\n")).collect();
+    let releases: String = (0..60)
+        .map(|number| format!("- {{name: r{number}, chart: ./slow}}\n"))
+        .collect();
     let repo = helmfile_repo(&format!("releases:\n{releases}"));
-    repo.chart("slow").write("slow/templates/slow.yaml", "{{ range until 2000 }}{{ range until 2000 }}{{ end }}{{ end }}");
+    repo.chart("slow").write(
+        "slow/templates/slow.yaml",
+        "{{ range until 2000 }}{{ range until 2000 }}{{ end }}{{ end }}",
+    );
     let sidecar = Sidecar::builder().env("TIPHYS_CONCURRENCY", "1").start();
     let runs = || sidecar.metric("tiphys_helm_runs_total", &[]);
     std::thread::scope(|threads| {
         threads.spawn(|| sidecar.generate(&App::new(&repo, ".")));
         crate::support::wait_until("the big app's backlog", || runs() >= 4.0);
         let before = runs();
-        assert_eq!(sidecar.generate(&App::new(&repo, "chart").name("small")).unwrap().len(), 2);
-        assert!(runs() - before < 8.0, "it waited for {} runs", runs() - before);
+        assert_eq!(
+            sidecar
+                .generate(&App::new(&repo, "chart").name("small"))
+                .unwrap()
+                .len(),
+            2
+        );
+        assert!(
+            runs() - before < 8.0,
+            "it waited for {} runs",
+            runs() - before
+        );
         sidecar.signal(rustix::process::Signal::KILL);
     });
 }

@@ -40,9 +40,19 @@ struct Argo {
 impl Argo {
     fn start(helm: Helm) -> Self {
         let key = Moto::shared().create_key();
-        let sidecar = Sidecar::builder().helm(helm).envs(key.env()).env("TIPHYS_DISCOVERY", "true").start();
-        let server = RepoServer::builder(crate::support::ArgoCd::V3).sockets(sidecar.sockets()).with(|command| command.helm(helm));
-        Self { key, server: server.start(), _sidecar: sidecar }
+        let sidecar = Sidecar::builder()
+            .helm(helm)
+            .envs(key.env())
+            .env("TIPHYS_DISCOVERY", "true")
+            .start();
+        let server = RepoServer::builder(crate::support::ArgoCd::V3)
+            .sockets(sidecar.sockets())
+            .with(|command| command.helm(helm));
+        Self {
+            key,
+            server: server.start(),
+            _sidecar: sidecar,
+        }
     }
 }
 

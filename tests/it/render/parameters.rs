@@ -9,22 +9,60 @@ const TYPES: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Rel
 fn set_values_stay_text_and_reach_the_release_that_they_name() {
     let patched = "- {name: db, chart: ./chart, strategicMergePatches: [{apiVersion: v1, kind: Secret, metadata: {name: db}}]}\n";
     let repo = helmfile_repo(&(one_release("") + patched));
-    repo.write("chart/templates/x.yaml", TYPES).write("extra.yaml", "x: {file: 1}");
+    repo.write("chart/templates/x.yaml", TYPES)
+        .write("extra.yaml", "x: {file: 1}");
     let awkward = r"{a,b}=c\d $(id) é";
     let app = App::new(&repo, ".")
         .array("value-files", &["extra.yaml"])
-        .map("set", &[("x.all", "1"), ("db:x.all", "2"), ("x.list", "{a,b}"), (r"x.dotted\.key\:", "a,b=c")])
-        .map("set-string", &[("greeting", awkward), ("web:x.text", "true")])
-        .map("images", &[("web:x.tag", "TAG"), ("db:x.tag", "DIGEST"), ("x.never", "UNSET")])
+        .map(
+            "set",
+            &[
+                ("x.all", "1"),
+                ("db:x.all", "2"),
+                ("x.list", "{a,b}"),
+                (r"x.dotted\.key\:", "a,b=c"),
+            ],
+        )
+        .map(
+            "set-string",
+            &[("greeting", awkward), ("web:x.text", "true")],
+        )
+        .map(
+            "images",
+            &[
+                ("web:x.tag", "TAG"),
+                ("db:x.tag", "DIGEST"),
+                ("x.never", "UNSET"),
+            ],
+        )
         .env("TAG", "1.10")
         .env("DIGEST", "1234567@sha256:ab");
     for helm in Helm::BOTH {
-        let objects = Sidecar::builder().helm(helm).start().generate(&app).unwrap();
-        assert_eq!([objects.config("web", "greeting"), objects.config("db", "greeting")], [awkward; 2]);
-        assert_eq!(objects.config("web-x", "x"), r#"{"all":1,"dotted.key:":"a,b=c","file":1,"list":["a","b"],"tag":"1.10","text":"true"}"#);
-        assert_eq!(objects.config("db-x", "x"), r#"{"all":2,"dotted.key:":"a,b=c","file":1,"list":["a","b"],"tag":"1234567@sha256:ab"}"#);
+        let objects = Sidecar::builder()
+            .helm(helm)
+            .start()
+            .generate(&app)
+            .unwrap();
+        assert_eq!(
+            [
+                objects.config("web", "greeting"),
+                objects.config("db", "greeting")
+            ],
+            [awkward; 2]
+        );
+        assert_eq!(
+            objects.config("web-x", "x"),
+            r#"{"all":1,"dotted.key:":"a,b=c","file":1,"list":["a","b"],"tag":"1.10","text":"true"}"#
+        );
+        assert_eq!(
+            objects.config("db-x", "x"),
+            r#"{"all":2,"dotted.key:":"a,b=c","file":1,"list":["a","b"],"tag":"1234567@sha256:ab"}"#
+        );
     }
-    fails(Sidecar::start().generate(&app.map("set", &[("wbe:x", "1")])), &["\"wbe\"", "web, db"]);
+    fails(
+        Sidecar::start().generate(&app.map("set", &[("wbe:x", "1")])),
+        &["\"wbe\"", "web, db"],
+    );
 }
 
 #[test]
@@ -32,7 +70,12 @@ fn state_values_and_their_files_override_the_environment() {
     let (key, sidecar) = with_age();
     let repo = Repo::new();
     let release = "releases: [{name: web, chart: ../chart, values: [{greeting: '{{ .Values.a }} {{ .Values.b.c }}', password: {{ .Values.p }} }]}]";
-    repo.chart("chart").write("deploy/other.yaml.gotmpl", format!("values: [{{a: old}}]\n---\n{release}")).encrypted("state.yaml", "p: hunter2\na: file\n", &key);
+    repo.chart("chart")
+        .write(
+            "deploy/other.yaml.gotmpl",
+            format!("values: [{{a: old}}]\n---\n{release}"),
+        )
+        .encrypted("state.yaml", "p: hunter2\na: file\n", &key);
     let app = App::new(&repo, ".")
         .param("file", "deploy/other.yaml.gotmpl")
         .array("state-value-files", &["state.yaml"])
@@ -45,17 +88,26 @@ fn state_values_and_their_files_override_the_environment() {
 #[test]
 fn a_chart_takes_a_name_inline_values_and_rewrites() {
     let repo = Repo::new();
-    repo.chart("web").write("root.yaml", "greeting: file\npassword: file\n");
+    repo.chart("web")
+        .write("root.yaml", "greeting: file\npassword: file\n");
     let app = App::new(&repo, "web")
         .param("release-name", "adopted")
         .array("value-files", &["/root.yaml"])
         .param("values", "\u{feff}greeting: inline\r\n")
         .map("api-rewrites", &[("v1", "example.com/v2")]);
-    let sidecar = Sidecar::builder().config("defaults: {force-namespace: True, environment: prod}").start();
+    let sidecar = Sidecar::builder()
+        .config("defaults: {force-namespace: True, environment: prod}")
+        .start();
     let objects = sidecar.generate(&app).unwrap();
     assert_eq!(objects.config("adopted", "greeting"), "inline");
     assert_eq!(objects.secret("adopted", "password"), "file");
     assert_eq!(objects[0]["apiVersion"], "example.com/v2");
-    fails(sidecar.generate(&app.clone().param("environment", "prod")), &["parameter environment does not apply", "a chart"]);
-    fails(sidecar.generate(&app.param("release-name", "--post-renderer=sh")), &["release name"]);
+    fails(
+        sidecar.generate(&app.clone().param("environment", "prod")),
+        &["parameter environment does not apply", "a chart"],
+    );
+    fails(
+        sidecar.generate(&app.param("release-name", "--post-renderer=sh")),
+        &["release name"],
+    );
 }
