@@ -195,9 +195,14 @@ impl ConfigManagementPluginService for Service {
                 is_discovery_enabled: true,
             })
         };
-        self.plugin
-            .handle(Method::Discover, incoming, discover)
-            .await
+        // Argo CD would swallow an error, take a helmfile for a directory without manifests, and
+        // prune. An app that could not be looked at is claimed, so that its render fails aloud.
+        let in_doubt = proto::Match {
+            is_supported: true,
+            is_discovery_enabled: true,
+        };
+        let answer = self.plugin.handle(Method::Discover, incoming, discover);
+        Ok(answer.await.unwrap_or_else(|_| Response::new(in_doubt)))
     }
 
     async fn generate_manifest(&self, incoming: Incoming) -> Answer<proto::Manifests> {

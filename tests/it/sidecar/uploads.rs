@@ -304,3 +304,18 @@ fn the_repo_server_hears_why_an_upload_was_refused_early() {
         .unwrap_err();
     assert_mentions(&error, &["limits.repositorySize"]);
 }
+
+#[test]
+fn an_app_that_discovery_cannot_look_at_fails_instead_of_looking_empty() {
+    let builder = Sidecar::builder().env("TIPHYS_DISCOVERY", "true");
+    let sidecar = builder.config("limits: {repositoryEntries: 2}").start();
+    let (repo, app) = running("echo hello");
+    repo.commit();
+    let (server, app) = (RepoServer::start(sidecar.sockets()), app.discovered());
+    assert_mentions(
+        &server.generate(&app).unwrap_err(),
+        &["limits.repositoryEntries"],
+    );
+    sidecar.set_config("{}");
+    assert_eq!(server.generate(&app).unwrap().len(), 2);
+}
