@@ -22,7 +22,8 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store \
     /etc/pki/ca-trust /etc/ca-certificates /etc/crypto-policies /etc/gitconfig /etc/ssh/ssh_config \
     /etc/ssh/ssh_config.d /etc/ssh/ssh_known_hosts /dev/random /dev/urandom /proc/cpuinfo \
     /proc/meminfo /proc/stat /proc/filesystems /proc/sys/kernel/random /proc/sys/crypto \
-    /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage";
+    /sys/devices/system/cpu/online /sys/devices/system/cpu/possible \
+    /sys/kernel/mm/transparent_hugepage";
 
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
@@ -80,9 +81,8 @@ impl Grants {
         if let Some(home) = env.path("HOME") {
             named.extend(KEYS_IN_HOME.split(' ').map(|name| home.join(name)));
         }
-        named.extend(memory_mounts(
-            &std::fs::read_to_string("/proc/self/mounts").unwrap_or_default(),
-        ));
+        let mounts = std::fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+        named.extend(memory_mounts(&mounts));
 
         let mut program_dirs = paths_in("PATH");
         program_dirs.retain(|dir| dir.is_absolute());
@@ -228,7 +228,10 @@ fn memory_mounts(mounts: &str) -> impl Iterator<Item = PathBuf> {
     mounts.lines().filter_map(|line| {
         let mut fields = line.split(' ').skip(1);
         let (place, kind) = (fields.next()?, fields.next()?);
-        matches!(kind, "tmpfs" | "ramfs").then(|| place.replace("\\040", " ").into())
+        // CRI-O mounts resolv.conf and passwd from the node's /run.
+        let is_system = SYSTEM.split(' ').any(|path| path == place);
+        (matches!(kind, "tmpfs" | "ramfs") && !is_system)
+            .then(|| place.replace("\\040", " ").into())
     })
 }
 
@@ -287,7 +290,8 @@ mod tests {
 
     #[test]
     fn secret_volumes_are_found_among_the_mounts() {
-        let mounts = "overlay / overlay rw 0 0\ntmpfs /usr/my\\040keys tmpfs ro 0 0\n";
+        let mounts = "overlay / overlay rw 0 0\ntmpfs /usr/my\\040keys tmpfs ro 0 0\n\
+            tmpfs /etc/resolv.conf tmpfs rw 0 0\n";
         assert!(memory_mounts(mounts).eq([PathBuf::from("/usr/my keys")]));
     }
 }

@@ -9,4 +9,5 @@ mod observability;
 mod policy;
 mod sandbox;
 mod soak;
+mod terminal;
 mod uploads;

@@ -150,6 +150,19 @@ fn files_outside_the_requests_tree_are_out_of_reach() {
 }
 
 #[test]
+fn a_secret_volume_below_a_system_directory_is_hidden_without_being_named() {
+    let script = "exec unshare --map-root-user --mount sh -c 'mount -t tmpfs secret /usr/share \
+        && echo key >/usr/share/key && exec $TIPHYS serve'";
+    as_each_user(|user| {
+        for mode in ["auto", "off"] {
+            let sidecar = user.sidecar_by(script).env("TIPHYS_SANDBOX", mode).start();
+            let results = attempts(&sidecar, "default", &[("key", "cat /usr/share/key".into())]);
+            assert_eq!(results["key"], mode == "off");
+        }
+    });
+}
+
+#[test]
 fn only_listed_ports_and_no_other_process_can_be_reached() {
     let [listed, unlisted] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let port = |listener: &TcpListener| listener.local_addr().unwrap().port();

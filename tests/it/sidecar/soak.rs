@@ -1,6 +1,7 @@
 //! Many mixed requests at once. `make soak` runs it.
 
 use std::fs;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use futures::stream;
 
 use super::faults::MESS;
 use super::fixture::*;
-use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, plugin};
+use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, plugin, tools};
 
 const AT_ONCE: usize = 40;
 const ROUNDS: usize = 4;
@@ -21,7 +22,7 @@ pub fn status_kib(sidecar: &Sidecar, field: &str) -> u64 {
     line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
-/// The size of its descriptor table is public even when the descriptors are not.
+/// Only root may list them, but the directory's size is their number.
 fn descriptors(sidecar: &Sidecar) -> u64 {
     match fs::read_dir(format!("/proc/{}/fd", sidecar.pid())) {
         Ok(open) => open.count() as u64,
@@ -96,7 +97,8 @@ fn nothing_grows_and_no_answer_is_wrong() {
     )
     .write("stuck/script.sh", format!("{MESS}{HOLD}"));
     let archive = plugin::archive(repo.path());
-    let sidecar = Sidecar::builder().envs(key.env()).start();
+    let binary = std::env::var_os("SOAK_BINARY").map_or(tools::binary().into(), PathBuf::from);
+    let sidecar = Sidecar::builder_for(binary).envs(key.env()).start();
     println!("idle: {} KiB", status_kib(&sidecar, "VmRSS"));
 
     let began = Instant::now();
