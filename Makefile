@@ -20,3 +20,20 @@ lint: tools
 
 tools:
 	@scripts/tools test
+
+# 2,000 mixed requests against a release build; a few minutes.
+.PHONY: soak
+soak: tools
+	cargo build --locked --release
+	SOAK_BINARY=$(CURDIR)/target/release/tiphys cargo test --locked --test it sidecar::soak -- --ignored --nocapture
+
+# Needs `cargo install cargo-fuzz` and a C++ compiler. Findings land in fuzz/artifacts.
+FUZZ_SECONDS ?= 600
+.PHONY: fuzz
+fuzz:
+	cp Cargo.lock fuzz/
+	set -e; for target in unpack manifest sops; do \
+		mkdir -p fuzz/corpus/$$target; \
+		RUSTC_BOOTSTRAP=1 cargo fuzz run --sanitizer none $$target fuzz/corpus/$$target \
+			$$(find fuzz/seeds -type d -name $$target) -- -max_total_time=$(FUZZ_SECONDS) -timeout=60; \
+	done

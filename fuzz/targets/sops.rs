@@ -1,0 +1,38 @@
+//! No file makes the SOPS reader panic, hang or use much memory, and a file that it writes again
+//! holds the same plaintext.
+#![no_main]
+
+#[path = "../../src/sops/mod.rs"]
+mod sops;
+
+use sops::{DataKey, File, Limits};
+
+const LIMITS: Limits = Limits {
+    size: 1 << 20,
+    depth: 128,
+};
+
+/// The data key of the seeds, so that mutations get past the cipher. It protects nothing.
+const KEY: &[u8; 32] = include_bytes!("../seeds/sops-data-key");
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = sops::combine(&bytes.chunks(33).take(5).collect::<Vec<_>>());
+    let file = match File::parse("secrets.yaml", bytes, LIMITS) {
+        Ok(Some(file)) => file,
+        Ok(None) => return,
+        Err(error) => return drop(error.to_string()),
+    };
+    let key = DataKey::new(KEY).unwrap();
+    let rewrapped = file.with_age_key("age1recipient", "wrapped");
+    let decrypted = match file.decrypt(&key) {
+        Ok(decrypted) => decrypted,
+        Err(error) => return drop(error.to_string()),
+    };
+    let _ = decrypted.native();
+    if let (Ok(values), Ok(rewrapped)) = (decrypted.values(), rewrapped) {
+        let again = File::parse("secrets.yaml", &rewrapped, LIMITS)
+            .unwrap()
+            .unwrap();
+        assert_eq!(values, again.decrypt(&key).unwrap().values().unwrap());
+    }
+});
