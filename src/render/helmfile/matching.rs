@@ -25,12 +25,11 @@ pub async fn check(
     let name = line.environment.as_deref().unwrap_or("default");
     if !matched {
         for file in line.files.iter().filter(|_| name != "default") {
-            if !environment
+            // For an environment that it does not know, helmfile prints nothing and succeeds.
+            let described = environment
                 .helmfile(context, line.other("print-env", file), false)
-                .await?
-                .status
-                .success()
-            {
+                .await?;
+            if !described.status.success() || described.stdout.trim_ascii().is_empty() {
                 return Err(Error::Input(format!(
                     "the helmfile defines no environment {name:?}; correct the environment parameter, or add it under `environments:`"
                 )));

@@ -51,7 +51,8 @@ impl Survey {
             .flatten()
         {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
-            let likely = name.contains("secret") || name.contains("helmfile")
+            let likely = name.contains("secret")
+                || name.contains("helmfile")
                 || name
                     .rsplit_once('.')
                     .is_some_and(|(_, end)| EXTENSIONS.contains(&end));

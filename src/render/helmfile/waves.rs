@@ -10,27 +10,26 @@ pub fn depths(runs: &[Output], releases: &[&str]) -> Result<Vec<u32>, Error> {
         .iter()
         .map(|run| String::from_utf8_lossy(&run.stderr))
         .collect();
-    let mut found = Vec::new();
-    let (mut depth, mut used) = (0, false);
-    for line in logs.iter().flat_map(|log| log.lines()) {
-        if line.starts_with("processing releases in group ") && used {
-            (depth, used) = (depth + 1, false);
-        } else if let Some((name, _)) = line
-            .strip_prefix("Templating release=")
-            .and_then(|rest| rest.split_once(", chart="))
-        {
-            found.push((name, depth));
-            used = true;
-        }
+    // Such a line reads "processing releases in group 1/2: data/db, cache".
+    let groups = logs.iter().flat_map(|log| log.lines()).filter_map(|line| {
+        line.strip_prefix("processing releases in group ")?
+            .split_once(": ")
+    });
+    let mut planned = Vec::new();
+    for (depth, (_, ids)) in (0..).zip(groups) {
+        planned.extend(
+            ids.split(", ")
+                .filter_map(|id| Some((id.rsplit('/').next()?, depth))),
+        );
     }
-    let has_groups = releases.is_empty()
-        || logs
-            .iter()
-            .any(|log| log.contains("processing releases in group "));
-    if !has_groups || !found.iter().map(|(name, _)| name).eq(releases) {
-        return Err(Error::Program(
-            "sync-waves: this helmfile version does not report the order of releases as expected; use the pinned version".into(),
-        ));
-    }
-    Ok(found.into_iter().map(|(_, depth)| depth).collect())
+    // helmfile templates in the planned order.
+    let mut planned = planned.into_iter();
+    let depth = |release: &&str| {
+        planned
+            .find(|(name, _)| name == release)
+            .map(|(_, depth)| depth)
+    };
+    releases.iter().map(depth).collect::<Option<_>>().ok_or(Error::Program(
+        "sync-waves: this helmfile version does not report the order of releases as expected; use the pinned version".into(),
+    ))
 }

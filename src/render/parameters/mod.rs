@@ -201,16 +201,18 @@ fn value(parameter: &Parameter, entry: Entry) -> Result<Option<Value>, String> {
             .filter(|item| !item.is_empty())
             .collect()
     };
+    // Argo CD lays .argocd-source.yaml over the Application by position, which can leave an entry
+    // with another parameter's content in a second shape.
     Ok(Some(match (parameter.shape, string, array, map) {
         (_, None, None, None) => return Ok(None),
-        (Shape::Text, Some(text), None, None) if name == "values" => Value::Text(text),
-        (Shape::Text, Some(text), None, None) => Value::Text(text.trim().to_owned()),
-        (Shape::Flag(_), Some(text), None, None) => Value::Flag(parse_bool(&text).ok_or(
-            format!("parameter {name} is {text:?}; set it to true or false"),
-        )?),
-        (Shape::List, Some(text), None, None) => Value::List(trimmed(vec![text])),
-        (Shape::List, None, Some(items), None) => Value::List(trimmed(items)),
-        (Shape::Map, None, None, Some(pairs)) => {
+        (Shape::Text, Some(text), ..) if name == "values" => Value::Text(text),
+        (Shape::Text, Some(text), ..) => Value::Text(text.trim().to_owned()),
+        (Shape::Flag(_), Some(text), ..) => Value::Flag(parse_bool(&text).ok_or(format!(
+            "parameter {name} is {text:?}; set it to true or false"
+        ))?),
+        (Shape::List, Some(text), None, _) => Value::List(trimmed(vec![text])),
+        (Shape::List, _, Some(items), _) => Value::List(trimmed(items)),
+        (Shape::Map, _, _, Some(pairs)) => {
             if pairs.keys().any(|key| key.trim().is_empty()) {
                 return Err(format!("parameter {name} has an empty key; remove it"));
             }
@@ -356,7 +358,7 @@ mod tests {
     #[test]
     fn the_app_overrides_defaults_and_adds_to_their_maps() {
         let parameters = read(
-            r#"[{"name":"skip-crds","string":" False"},{"name":"set","map":{"b":"2"}},{"name":"selectors","array":["x=y"]},{"name":"file"}]"#,
+            r#"[{"name":"skip-crds","string":" False"},{"name":"set","string":"left over","map":{"b":"2"}},{"name":"selectors","array":["x=y"]},{"name":"file"}]"#,
             "defaults: {skip-crds: True, set: {a: 1.10}, selectors: [a=b], file: f.yaml}",
         )
         .unwrap();

@@ -81,8 +81,7 @@ fn ciphertext_is_never_deployed() {
     let encrypted = key.encrypt("s.yaml", "password: hunter2\n");
     let damaged = encrypted.split("sops:").next().unwrap();
     let repo = helmfile_repo(&one_release("values: [lost.yaml]"));
-    repo.write("lost.yaml", damaged)
-        .write("chart/secrets.yaml", damaged);
+    repo.write("lost.yaml", damaged);
     fails(
         sidecar.generate(&App::new(&repo, ".")),
         &["lost.yaml", "metadata"],
@@ -91,6 +90,7 @@ fn ciphertext_is_never_deployed() {
         .generate(&App::new(&repo, ".").param("allow-ciphertext", "true"))
         .unwrap();
     assert!(allowed.secret("web", "password").starts_with("ENC["));
+    repo.write("chart/secrets.yaml", damaged);
     fails(
         sidecar.generate(&App::new(&repo, "chart")),
         &["chart/secrets.yaml", "metadata"],

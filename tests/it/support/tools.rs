@@ -52,7 +52,7 @@ pub fn tool(name: &str) -> PathBuf {
     match name {
         "git" => which::which("git").expect("the tests need git on PATH"),
         "helm" | "helmfile" | "kustomize" => pinned("base", name),
-        "moto_server" => pinned("moto", name),
+        "moto_server" => pinned("python", name),
         "docker-registry" => pinned("registry", name),
         _ => pinned("test", name),
     }
