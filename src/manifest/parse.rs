@@ -35,8 +35,10 @@ pub(super) fn parse(text: &str) -> Result<Node<'_>, Fault> {
         }
     }
     let header = usize::from(text.starts_with(super::split::SOURCE));
+    let before = error.marker().byte_offset().and_then(|at| text.get(..at));
+    let line = before.map_or(error.marker().line(), |it| it.matches('\n').count() + 1);
     Err(Fault::Syntax {
-        line: error.marker().line().saturating_sub(header).max(1),
+        line: line.saturating_sub(header).max(1),
         cause: match error.kind() {
             // The parser's own message would show a character of what may be a secret.
             ErrorKind::UnexpectedCharacter { .. } => "unexpected character".to_owned(),
@@ -85,6 +87,20 @@ fn build<'a>(text: &'a str, original: &str) -> Result<Node<'a>, ScanError> {
                 tag,
                 ..
             } => {
+                if matches!(
+                    style,
+                    ScalarStyle::Plain {
+                        implicit: false,
+                        ..
+                    }
+                ) && let Some(rest) = span.end.byte_offset().and_then(|end| text.get(end..))
+                    && relax::colon_of_scalar(rest).is_some()
+                {
+                    return Err(ScanError::new(
+                        span.end,
+                        "a value ends in a colon; quote it",
+                    ));
+                }
                 if relaxed {
                     value = relax::restore(value, span.slice(text), span.slice(original));
                 }
