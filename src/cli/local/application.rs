@@ -106,7 +106,12 @@ fn choose<'a>(documents: &'a [Node<'a>], wanted: Option<&str>) -> anyhow::Result
             .clone()
             .filter(move |it| it.text_at(&["kind"]).map(str::trim) == Some(kind))
     };
-    let name = |object: &'a Node| object.text_at(&["metadata", "name"]).unwrap_or_default();
+    let name = |object: &'a Node| {
+        object
+            .text_at(&["metadata", "name"])
+            .unwrap_or_default()
+            .trim()
+    };
     let found: Vec<_> = of_kind("Application").collect();
     match found[..] {
         [only] => Ok(only),

@@ -108,30 +108,41 @@ fn apply(merged: &mut Node<'static>, text: &str) -> anyhow::Result<()> {
     let documents = manifest::parse_file(text).map_err(anyhow::Error::msg)?;
     if let Some(patch) = documents.into_iter().next() {
         Field::root(&patch).only(&[&TOOLS[..], &LOCATION].concat())?;
-        merge(merged, patch.into_owned());
+        merge(merged, patch.into_owned(), false);
     }
     check_tools(merged)
 }
 
-/// A JSON merge patch: mappings merge, null removes, and anything else, lists too, replaces.
-fn merge(target: &mut Node<'static>, patch: Node<'static>) {
-    let Content::Mapping(changes) = patch.content else {
-        *target = patch;
-        return;
+/// Argo CD applies a JSON merge patch, then decodes the result over the source that it had. So null
+/// removes nothing, and a list's item keeps the fields of the item that was in its place. Only
+/// within `valuesObject`, which is `opaque` to the decoder, is it a true merge patch.
+fn merge(target: &mut Node<'static>, patch: Node<'static>, opaque: bool) {
+    let merged = |old: Option<&Node<'static>>, change, opaque| {
+        let mut value = old.cloned().unwrap_or_else(empty_mapping);
+        merge(&mut value, change, opaque);
+        value
     };
-    let mut entries = target.entries().to_vec();
-    for (key, change) in changes {
-        let mut value = entries
-            .iter()
-            .rfind(|(name, _)| name.text() == key.text())
-            .map_or_else(empty_mapping, |(_, value)| value.clone());
-        entries.retain(|(name, _)| name.text() != key.text());
-        if !change.is_null() {
-            merge(&mut value, change);
-            entries.push((key, value));
+    target.content = match patch.content {
+        Content::Mapping(changes) => {
+            let mut entries = target.entries().to_vec();
+            for (key, change) in changes {
+                if opaque || !change.is_null() {
+                    entries.retain(|(name, _)| name.text() != key.text());
+                }
+                if !change.is_null() {
+                    let opaque = opaque || key.text() == "valuesObject";
+                    let value = merged(target.get(&[key.text()]), change, opaque);
+                    entries.push((key, value));
+                }
+            }
+            Content::Mapping(entries)
         }
-    }
-    *target = Content::Mapping(entries).into();
+        Content::Sequence(items) if !opaque => {
+            let item = |(index, item)| merged(target.items().get(index), item, false);
+            Content::Sequence(items.into_iter().enumerate().map(item).collect())
+        }
+        other => other,
+    };
 }
 
 fn empty_mapping() -> Node<'static> {
