@@ -18,6 +18,11 @@ lint: tools
 	.tools/test/bin/shellcheck -x .ci/run scripts/* tests/it/support/oracle/bin/helm
 	.tools/test/bin/actionlint -shellcheck .tools/test/bin/shellcheck
 
+# ARGS chooses workloads and rounds: make bench ARGS='helmfile --rounds 9', or ARGS=--help.
+bench: tools
+	cargo build --locked --release
+	cargo test --locked --bench render -- --binary "$${CARGO_TARGET_DIR:-target}/release/tiphys" $(ARGS)
+
 tools:
 	@scripts/tools test
 

@@ -1,0 +1,77 @@
+//! Many apps at once.
+
+use std::thread;
+use std::time::Instant;
+
+use crate::stack::{BASELINE, FLOOR, HELMFILE_LINE, Rig, TIPHYS};
+use crate::support::{App, Objects, Repo, RepoServer};
+use crate::table::{Table, mebibytes, median, seconds};
+use crate::usage;
+use crate::workload::small_apps;
+
+pub fn many_apps(rig: &Rig) -> Table {
+    let (repo, apps) = small_apps(&rig.key, 100);
+    let repo_server = rig.repo_server().start();
+    rig.floor.answer_with(&Objects::default());
+    all_at_once(&repo_server, &repo, &apps[..1], FLOOR);
+
+    let mut table = Table::new(&["100 apps at once", "Last answer", "Median answer", "Memory"]);
+    let mut run = |name: &str, plugin: &str, pid: Option<u32>| {
+        let work = || all_at_once(&repo_server, &repo, &apps, plugin);
+        let ((objects, times), usage) =
+            usage::measure(pid.unwrap_or(std::process::id()), pid.is_some(), work);
+        let last = times.iter().copied().fold(0.0, f64::max);
+        let memory = pid.map(|_| mebibytes(usage.peak)).unwrap_or_default();
+        table.row(name, [seconds(last), seconds(median(times)), memory]);
+        objects
+    };
+    let stock = rig.baseline(HELMFILE_LINE);
+    let expected = run("Baseline", BASELINE, Some(stock.server.pid()));
+    let sidecar = rig.tiphys();
+    for name in ["Tiphys, cold", "Tiphys, next commit"] {
+        for (objects, expected) in run(name, TIPHYS, Some(sidecar.pid())).iter().zip(&expected) {
+            objects.assert_same_as(expected);
+        }
+    }
+    rig.floor.answer_with(&expected[0]);
+    run("Floor", FLOOR, None);
+    table
+}
+
+pub fn memory(rig: &Rig) -> Table {
+    let sidecar = rig.tiphys();
+    let (repo, apps) = small_apps(&rig.key, 40);
+    let repo_server = rig.repo_server().start();
+    let mut table = Table::new(&["The sidecar alone", "Resident memory"]);
+    let mut note =
+        |name, figure| table.row(name, [mebibytes(usage::status(sidecar.pid(), figure))]);
+    note("Idle, after its start", "VmRSS");
+    all_at_once(&repo_server, &repo, &apps, TIPHYS);
+    note("Peak with 40 small apps at once", "VmHWM");
+    note("Idle again", "VmRSS");
+    table
+}
+
+/// Renders every app at a new commit. Returns their objects, and how long each took.
+fn all_at_once(
+    repo_server: &RepoServer,
+    repo: &Repo,
+    apps: &[App],
+    plugin: &str,
+) -> (Vec<Objects>, Vec<f64>) {
+    let commit = repo.commit();
+    let start = Instant::now();
+    thread::scope(|scope| {
+        let call = |app: &App| {
+            let app = app.clone().plugin(plugin).revision(&commit);
+            scope.spawn(move || {
+                let objects = repo_server
+                    .generate(&app)
+                    .unwrap_or_else(|error| panic!("{plugin}: {error}"));
+                (objects, start.elapsed().as_secs_f64())
+            })
+        };
+        let calls: Vec<_> = apps.iter().map(call).collect();
+        calls.into_iter().map(|call| call.join().unwrap()).unzip()
+    })
+}

@@ -1,0 +1,107 @@
+//! The benchmark behind `make bench`: Tiphys, the leanest stock stack and a plugin that answers at
+//! once, in turn through one real repo-server. docs/performance.md has the method.
+//!
+//! This driver is built unoptimised, so that it shares the tests' dependencies. It only waits; the
+//! binary that it measures is the one it is given.
+#![allow(
+    clippy::disallowed_methods,
+    clippy::unwrap_used,
+    reason = "a test driver"
+)]
+
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+mod compare;
+mod floor;
+mod index;
+mod load;
+mod settings;
+mod stack;
+mod table;
+mod unavoidable;
+mod usage;
+mod workload;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use stack::Rig;
+use support::Moto;
+use workload::Workload;
+
+/// Measures Tiphys, and prints Markdown tables.
+#[derive(Parser)]
+#[command(name = "make bench ARGS=")]
+struct Args {
+    /// A release build of tiphys
+    #[arg(long)]
+    binary: PathBuf,
+    /// Timed rounds of each small workload; the large ones run once
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Where both stacks unpack requests
+    #[arg(long, default_value = "/dev/shm")]
+    work_dir: PathBuf,
+    /// What to measure [default: all]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// One chart, one KMS file
+    Chart,
+    /// A helmfile of 10 releases, a KMS file each
+    Helmfile,
+    /// 3 pinned charts from a repository with a 6 MB index
+    Index,
+    /// 3 releases in a repository of 5,000 files
+    Files,
+    /// A helmfile of 100 releases
+    BigHelmfile,
+    /// A 60 MB index
+    BigIndex,
+    /// 100 apps at once
+    Apps,
+    /// The sidecar's memory, idle and with 40 apps at once
+    Memory,
+    /// The repo-server's settings
+    Settings,
+}
+
+fn main() {
+    if !std::env::args().any(|arg| arg == "--binary") {
+        return eprintln!("run the benchmark with `make bench`");
+    }
+    let args = Args::parse();
+    let moto = Moto::start();
+    let rig = Rig::new(&args.binary, &args.work_dir, moto.create_key());
+    println!("{}\n", rig.describe());
+
+    let (small, large) = (usize::from(args.rounds), 0);
+    let mut comparisons = Vec::new();
+    let mut tables = Vec::new();
+    let all = Part::value_variants();
+    for &part in all
+        .iter()
+        .filter(|part| args.parts.is_empty() || args.parts.contains(part))
+    {
+        eprintln!("measuring {}", part.to_possible_value().unwrap().get_name());
+        let mut compare = |workload, rounds| comparisons.push(compare::run(&rig, workload, rounds));
+        match part {
+            Part::Chart => compare(Workload::chart(&rig.key), 3 * small),
+            Part::Helmfile => compare(Workload::helmfile(&rig.key, 10), small),
+            Part::Index => compare(Workload::index(6), small),
+            Part::Files => compare(Workload::files(&rig.key), small),
+            Part::BigHelmfile => compare(Workload::helmfile(&rig.key, 100), large),
+            Part::BigIndex => compare(Workload::index(60), large),
+            Part::Apps => tables.push(load::many_apps(&rig)),
+            Part::Memory => tables.push(load::memory(&rig)),
+            Part::Settings => tables.push(settings::run(&rig, small)),
+        }
+    }
+    for table in compare::tables(&comparisons).into_iter().chain(tables) {
+        print!("{table}");
+    }
+}
