@@ -44,6 +44,7 @@ impl<'a> KmsArn<'a> {
 }
 
 /// One `Decrypt` call. The caller has checked that the project may use the key, role and profile.
+#[derive(Debug)]
 pub struct KmsRequest<'a> {
     /// The key, which also gives the region.
     pub arn: KmsArn<'a>,

@@ -46,6 +46,11 @@ impl Secrets {
         Self { keys }
     }
 
+    /// A line for each age and PGP key that the project has here, and an error for each unusable source.
+    pub fn keys(&self, scope: &Scope) -> Vec<Result<String, Error>> {
+        self.keys.inventory(scope)
+    }
+
     /// Starts one request's decryptions.
     pub fn session(&self, scope: &Scope) -> Session {
         Session::new(self.keys.clone(), scope)

@@ -130,7 +130,10 @@ impl Walk<'_> {
                         marked |= self.rule.marks_key(&entry.key);
                         self.place.extend([&entry.key, ":"]);
                     }
-                    let item = self.entry(entry, list_key, marked)?;
+                    let mut item = self.entry(entry, list_key, marked)?;
+                    if list_key.is_some() {
+                        plain.extend(take_heading(&mut item));
+                    }
                     self.place.truncate(outer);
                     commented &= matches!(item, Item::Comment { .. });
                     item
@@ -229,4 +232,19 @@ impl Walk<'_> {
         let short: String = keys.chars().take(200).collect();
         format!("{:?}", short.replace(':', "."))
     }
+}
+
+/// The comments that open a collection. In a list, sops prints them above the item's dash.
+fn take_heading(item: &mut Item) -> Vec<Item> {
+    let Item::Entry(Entry {
+        node: Node::Map(items) | Node::List(items),
+        ..
+    }) = item
+    else {
+        return Vec::new();
+    };
+    let count = items
+        .iter()
+        .position(|item| !matches!(item, Item::Comment { inline: false, .. }));
+    items.drain(..count.unwrap_or(0)).collect()
 }

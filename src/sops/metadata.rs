@@ -11,6 +11,8 @@ use super::{Error, rule};
 
 /// Each key may cost a remote call, so a file cannot list any number of them.
 const MAX_KEYS: usize = 1024;
+/// Bytes in a suffix or regular expression.
+const MAX_RULE: usize = 16 << 10;
 
 /// The services that only the `sops` program speaks to, with the fields that name a key and what
 /// sops puts before each when it prints one.
@@ -271,6 +273,12 @@ impl Metadata {
         let rule = rules.next();
         if let (Some((first, _)), Some((second, _))) = (&rule, rules.next()) {
             return Err(damaged(&format!("it sets both {first} and {second}")));
+        }
+        if rule
+            .as_ref()
+            .is_some_and(|(_, value)| value.len() > MAX_RULE)
+        {
+            return Err(damaged("its encryption rule is too long"));
         }
         Ok(Self {
             groups,

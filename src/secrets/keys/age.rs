@@ -31,7 +31,7 @@ impl Keys {
         let mut search = Search::default();
         let mut files = granted.files.to_vec();
         if granted.environment {
-            files.extend(environment_files(&self.env, recipient));
+            files.extend(environment_files(&self.env, recipient.starts_with("ssh-")));
         }
         if let Some(found) = files.iter().find_map(|path| search.try_file(path, open)) {
             return Ok(found);
@@ -97,7 +97,7 @@ impl Keys {
 const DAMAGED: &str = "its `enc` is damaged; restore the file from git";
 
 /// The files that variables name, and the default ones that exist.
-fn environment_files(env: &Env, recipient: &str) -> Vec<PathBuf> {
+pub fn environment_files(env: &Env, ssh: bool) -> Vec<PathBuf> {
     let in_home = |path| Some(env.path("HOME")?.join(path));
     let config = if cfg!(target_os = "macos") {
         "Library/Application Support"
@@ -106,7 +106,7 @@ fn environment_files(env: &Env, recipient: &str) -> Vec<PathBuf> {
     };
     let config = env.path("XDG_CONFIG_HOME").or_else(|| in_home(config));
     let mut defaults = vec![config.map(|config| config.join("sops/age/keys.txt"))];
-    if recipient.starts_with("ssh-") {
+    if ssh {
         defaults.extend([in_home(".ssh/id_ed25519"), in_home(".ssh/id_rsa")]);
     }
     ["SOPS_AGE_KEY_FILE", "SOPS_AGE_SSH_PRIVATE_KEY_FILE"]
@@ -120,7 +120,7 @@ fn environment_files(env: &Env, recipient: &str) -> Vec<PathBuf> {
 fn open_with(keys: &[u8], enc: &str) -> Result<Option<Unwrapped>, String> {
     let (identities, fault) = identities(&key_file::text(keys));
     let decryptor = Decryptor::new(ArmoredReader::new(enc.as_bytes())).map_err(|_| DAMAGED)?;
-    match decryptor.decrypt(identities.iter().map(|identity| &**identity)) {
+    match decryptor.decrypt(identities.iter().map(Key::as_identity)) {
         Ok(reader) => read_key(reader).map(Some).ok_or_else(|| DAMAGED.into()),
         Err(DecryptError::NoMatchingKeys) => fault.map_or(Ok(None), Err),
         Err(_) => Err(DAMAGED.into()),
@@ -134,7 +134,38 @@ pub fn read_key(reader: impl Read) -> Option<Unwrapped> {
     Some(key)
 }
 
-fn identities(text: &str) -> (Vec<Box<dyn Identity>>, Option<String>) {
+/// The public keys of the secret ones in `keys`.
+pub fn describe(keys: &[u8]) -> Result<Vec<String>, String> {
+    let recipient = |key: &Key| match key {
+        Key::X25519(key) => key.to_public().to_string(),
+        Key::PostQuantum(key) => format!("{:.32}…", key.to_public().to_string()),
+        Key::Ssh(_) => "in ssh format".to_owned(),
+    };
+    match identities(&key_file::text(keys)) {
+        (_, Some(fault)) => Err(fault),
+        (keys, None) if keys.is_empty() => Err("it holds no age secret key".into()),
+        (keys, None) => Ok(keys.iter().map(recipient).collect()),
+    }
+}
+
+enum Key {
+    X25519(x25519::Identity),
+    PostQuantum(Box<pq::Identity>),
+    Ssh(Box<ssh::Identity>),
+}
+
+impl Key {
+    fn as_identity(&self) -> &dyn Identity {
+        match self {
+            Self::X25519(key) => key,
+            Self::PostQuantum(key) => &**key,
+            Self::Ssh(key) => &**key,
+        }
+    }
+}
+
+/// The keys in a file, and the first thing wrong with it.
+fn identities(text: &str) -> (Vec<Key>, Option<String>) {
     const LOCKED: &str =
         "the key has a passphrase, which Tiphys cannot ask for; use a key without one";
     let refuse = |cause: &str| (Vec::new(), Some(cause.to_owned()));
@@ -143,21 +174,21 @@ fn identities(text: &str) -> (Vec<Box<dyn Identity>>, Option<String>) {
     }
     if text.trim_start().starts_with("-----BEGIN") {
         return match ssh::Identity::from_buffer(key_file::tidy(text).as_bytes(), None) {
-            Ok(key @ ssh::Identity::Unencrypted(_)) => (vec![Box::new(key)], None),
+            Ok(key @ ssh::Identity::Unencrypted(_)) => (vec![Key::Ssh(Box::new(key))], None),
             Ok(ssh::Identity::Encrypted(_)) => refuse(LOCKED),
             _ => refuse("not an ssh-ed25519 or ssh-rsa private key"),
         };
     }
-    let (mut identities, mut fault) = (Vec::<Box<dyn Identity>>::new(), None);
+    let (mut identities, mut fault) = (Vec::new(), None);
     for (number, line) in (1..).zip(text.lines()) {
         for word in line
             .split_whitespace()
             .take_while(|word| !word.starts_with('#'))
         {
             if let Ok(key) = word.parse::<x25519::Identity>() {
-                identities.push(Box::new(key));
+                identities.push(Key::X25519(key));
             } else if let Ok(key) = word.parse::<pq::Identity>() {
-                identities.push(Box::new(key));
+                identities.push(Key::PostQuantum(Box::new(key)));
             } else if word.starts_with("AGE-PLUGIN-") {
                 fault.get_or_insert(format!(
                     "line {number} needs an age plugin, and Tiphys runs none"

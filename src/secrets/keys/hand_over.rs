@@ -9,7 +9,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::super::policy;
-use super::{Failure, Keys, Throwaway, Unwrapped};
+use super::{Failure, Keys, Question, Throwaway, Unwrapped};
 use crate::config::Scope;
 use crate::process::Command;
 use crate::sops::ServiceKey;
@@ -26,7 +26,11 @@ impl Keys {
         scope: &Scope,
         key: &ServiceKey,
     ) -> Result<Unwrapped, Failure> {
-        policy::service_key(scope, key)?;
+        let ask = Box::pin(self.run_sops(scope, key));
+        self.cache.get(scope, question(scope, key)?, ask).await
+    }
+
+    async fn run_sops(&self, scope: &Scope, key: &ServiceKey) -> Result<Unwrapped, Failure> {
         if is_link_local(&key.id) {
             return Err(Failure::Other(
                 "its address is link-local, which is never contacted".into(),
@@ -84,6 +88,12 @@ impl Keys {
             Failure::Other("sops gave no data key; it must be version 3.7 or later".into())
         })
     }
+}
+
+/// Refuses a key that the project may not use.
+pub fn question(scope: &Scope, key: &ServiceKey) -> Result<Question, Failure> {
+    policy::service_key(scope, key)?;
+    Ok(Question::new(scope, key))
 }
 
 fn write_stub(directory: &Path, key: &ServiceKey, throwaway: &Throwaway) -> std::io::Result<()> {

@@ -32,24 +32,13 @@ impl Search {
         None
     }
 
-    /// The same for a file, which is read every time so that it can be rotated.
+    /// The same for a file.
     pub fn try_file(
         &mut self,
         path: &Path,
         open: impl FnOnce(&[u8]) -> Result<Option<Unwrapped>, String>,
     ) -> Option<Unwrapped> {
-        let read = || {
-            let file = std::fs::File::open(path)?;
-            let size = file.metadata()?.len().min(MAX_KEY_FILE) as usize;
-            let mut bytes = Zeroizing::new(Vec::with_capacity(size + 1));
-            file.take(MAX_KEY_FILE).read_to_end(&mut bytes)?;
-            std::io::Result::Ok(bytes)
-        };
-        self.try_keys(
-            &path.display().to_string(),
-            read().map_err(|error| error.to_string()),
-            open,
-        )
+        self.try_keys(&path.display().to_string(), read(path), open)
     }
 
     pub fn failure(self, kind: &str, remedy: &str) -> Failure {
@@ -69,6 +58,18 @@ impl Search {
             Failure::Other(parts.join("; "))
         }
     }
+}
+
+/// Nothing is kept between reads, so a key file can be rotated.
+pub fn read(path: &Path) -> Result<Zeroizing<Vec<u8>>, String> {
+    let read = || {
+        let file = std::fs::File::open(path)?;
+        let size = file.metadata()?.len().min(MAX_KEY_FILE) as usize;
+        let mut bytes = Zeroizing::new(Vec::with_capacity(size + 1));
+        file.take(MAX_KEY_FILE).read_to_end(&mut bytes)?;
+        std::io::Result::Ok(bytes)
+    };
+    read().map_err(|error| error.to_string())
 }
 
 /// A key file as text, however it was saved.

@@ -1,48 +1,20 @@
-//! AWS KMS entries, and the cache of what KMS answered.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! AWS KMS entries.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use moka::future::Cache;
-use sha2::{Digest, Sha256};
 
 use super::super::policy;
-use super::{Failure, Keys, Unwrapped};
-use crate::aws::{self, KmsArn, KmsRequest};
-use crate::config::{CacheUse, Scope};
+use super::{Failure, Keys, Question, Unwrapped};
+use crate::aws::{KmsArn, KmsRequest};
+use crate::config::Scope;
 use crate::sops::KmsKey;
-use crate::telemetry::metrics;
-
-const LIFE: Duration = Duration::from_secs(3600);
-const CAPACITY: u64 = 20_000;
-
-/// Data keys that KMS unwrapped, by a digest of everything that its answer depends on.
-pub struct DataKeyCache(Cache<[u8; 32], Arc<Unwrapped>>);
-
-impl DataKeyCache {
-    pub fn new() -> Self {
-        Self(
-            Cache::builder()
-                .max_capacity(CAPACITY)
-                .time_to_live(LIFE)
-                .build(),
-        )
-    }
-}
 
 impl Keys {
-    /// Says whether the key's answer is cached. A refresh first drops it, so that a key that was
-    /// disabled stays refused afterwards.
-    pub(super) async fn prepare_kms(&self, scope: &Scope, key: &KmsKey) -> bool {
-        let Ok(request) = self.permitted(scope, key).await else {
-            return false;
-        };
-        let id = cache_key(scope, &request);
-        if scope.cache == CacheUse::Refresh {
-            self.cache.0.invalidate(&id).await;
-        }
-        scope.cache == CacheUse::Normal && self.cache.0.contains_key(&id)
+    /// `None` if the project may not ask it.
+    pub(super) async fn kms_question(&self, scope: &Scope, key: &KmsKey) -> Option<Question> {
+        Some(Question::new(
+            scope,
+            &self.permitted(scope, key).await.ok()?,
+        ))
     }
 
     pub(super) async fn unwrap_kms(
@@ -51,20 +23,10 @@ impl Keys {
         key: &KmsKey,
     ) -> Result<Unwrapped, Failure> {
         let request = self.permitted(scope, key).await?;
-        let call = Box::pin(self.aws.kms_decrypt(scope, &request));
-        if scope.cache == CacheUse::Bypass {
-            return Ok(call.await?);
-        }
-        let slot = self.cache.0.entry(cache_key(scope, &request));
-        let entry = slot
-            .or_try_insert_with(async { call.await.map(Arc::new) })
-            .await;
-        metrics::cache_lookup(
-            "data_key",
-            entry.as_ref().is_ok_and(|entry| !entry.is_fresh()),
-        );
-        let entry = entry.map_err(|error| aws::Error::clone(&error))?;
-        Ok(Unwrapped::clone(entry.value()))
+        let ask = Box::pin(async { Ok(self.aws.kms_decrypt(scope, &request).await?) });
+        self.cache
+            .get(scope, Question::new(scope, &request), ask)
+            .await
     }
 
     /// The only way to a request, and so to the cache.
@@ -99,24 +61,4 @@ impl Keys {
                 .ok_or_else(damaged)?,
         })
     }
-}
-
-fn cache_key(scope: &Scope, request: &KmsRequest<'_>) -> [u8; 32] {
-    let KmsRequest {
-        arn,
-        role,
-        profile,
-        context,
-        blob,
-    } = request;
-    let parts = (
-        &scope.project,
-        scope.policy.role(),
-        arn,
-        role,
-        profile,
-        context,
-        blob,
-    );
-    Sha256::digest(format!("{parts:?}")).into()
 }

@@ -1,7 +1,9 @@
 //! Recovers a file's data key: which of its keys are tried, in what order and how often.
 
 mod age;
+mod cache;
 mod hand_over;
+mod inventory;
 mod key_file;
 mod kms;
 mod locked;
@@ -18,6 +20,7 @@ use crate::aws::{Aws, Backoff};
 use crate::config::{Env, Scope};
 use crate::process::Spawner;
 use crate::sops::{self, DataKey, Metadata, WrappedKey};
+use cache::{DataKeyCache, Question};
 use locked::Failure;
 
 /// A data key, or one group's share of it.
@@ -28,7 +31,7 @@ pub struct Keys {
     env: Env,
     aws: Aws,
     spawner: Spawner,
-    cache: LazyLock<kms::DataKeyCache>,
+    cache: LazyLock<DataKeyCache>,
 }
 
 /// A file's data key.
@@ -51,7 +54,7 @@ impl Keys {
             env: env.clone(),
             aws,
             spawner,
-            cache: LazyLock::new(kms::DataKeyCache::new),
+            cache: LazyLock::new(DataKeyCache::new),
         }
     }
 
@@ -105,7 +108,7 @@ impl Keys {
         }
     }
 
-    /// In sops's order: local keys first. Among KMS keys, one whose answer is cached comes first.
+    /// In sops's order: local keys first. Among remote keys, one whose answer is cached comes first.
     async fn candidates<'a>(&self, scope: &Scope, metadata: &'a Metadata) -> Vec<Candidate<'a>> {
         let order = self.env.get("SOPS_DECRYPTION_ORDER").unwrap_or("age,pgp");
         let mut ranked = Vec::new();
@@ -114,9 +117,14 @@ impl Keys {
                 let place = order
                     .split(',')
                     .position(|kind| kind.trim().eq_ignore_ascii_case(key.kind()));
-                let cached = match key {
-                    WrappedKey::Kms(key) => self.prepare_kms(scope, key).await,
-                    _ => false,
+                let question = match key {
+                    WrappedKey::Kms(key) => self.kms_question(scope, key).await,
+                    WrappedKey::Service(key) => hand_over::question(scope, key).ok(),
+                    WrappedKey::Age { .. } | WrappedKey::Pgp { .. } => None,
+                };
+                let cached = match question {
+                    Some(question) => self.cache.prepare(scope, &question).await,
+                    None => false,
                 };
                 let rank = (
                     place.unwrap_or(usize::MAX),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pgp::composed::{DecryptionOptions, Deserializable, Message, SignedSecretKey, TheRing};
-use pgp::types::Password;
+use pgp::types::{KeyDetails, Password};
 
 use super::super::policy;
 use super::key_file::{self, Search};
@@ -11,6 +11,9 @@ use super::{Failure, Keys, Unwrapped, age};
 use crate::config::{Env, Scope};
 
 const DAMAGED: &str = "its `enc` is damaged; restore the file from git";
+const NO_KEY: &str = "it holds no PGP secret key";
+const LOCKED: &str =
+    "a key in it has a passphrase, which Tiphys cannot ask for; export it without one";
 
 impl Keys {
     pub(super) fn unwrap_pgp(&self, scope: &Scope, enc: &str) -> Result<Unwrapped, Failure> {
@@ -39,7 +42,7 @@ impl Keys {
     }
 }
 
-fn environment_files(env: &Env) -> impl Iterator<Item = PathBuf> {
+pub fn environment_files(env: &Env) -> impl Iterator<Item = PathBuf> {
     let listed = env
         .get("TIPHYS_PGP_KEY_FILES")
         .unwrap_or_default()
@@ -76,10 +79,34 @@ fn secret_keys(bytes: &[u8]) -> Vec<SignedSecretKey> {
     keys
 }
 
+/// The fingerprints of the secret keys in `keys`.
+pub fn describe(keys: &[u8]) -> Result<Vec<String>, String> {
+    let keys = secret_keys(keys);
+    if keys.is_empty() {
+        Err(NO_KEY.into())
+    } else if keys.iter().any(has_passphrase) {
+        Err(LOCKED.into())
+    } else {
+        Ok(keys
+            .iter()
+            .map(|key| hex::encode_upper(key.fingerprint()))
+            .collect())
+    }
+}
+
+/// An export of subkeys alone has a stub for its primary key, which counts as encrypted.
+fn has_passphrase(key: &SignedSecretKey) -> bool {
+    key.primary_key.secret_params().is_encrypted()
+        && key
+            .secret_subkeys
+            .iter()
+            .all(|subkey| subkey.key.secret_params().is_encrypted())
+}
+
 fn open_with(keys: &[u8], enc: &str) -> Result<Option<Unwrapped>, String> {
     let keys = secret_keys(keys);
     if keys.is_empty() {
-        return Err("it holds no PGP secret key".into());
+        return Err(NO_KEY.into());
     }
     let no_password = Password::empty();
     let ring = TheRing {
@@ -95,16 +122,7 @@ fn open_with(keys: &[u8], enc: &str) -> Result<Option<Unwrapped>, String> {
             let key = message.decompress().ok().and_then(age::read_key);
             key.map(Some).ok_or_else(|| DAMAGED.into())
         }
-        Err(_)
-            if keys
-                .iter()
-                .any(|key| key.primary_key.secret_params().is_encrypted()) =>
-        {
-            Err(
-                "a key in it has a passphrase, which Tiphys cannot ask for; export it without one"
-                    .into(),
-            )
-        }
+        Err(_) if keys.iter().any(has_passphrase) => Err(LOCKED.into()),
         Err(pgp::errors::Error::MissingKey) => Ok(None),
         Err(_) => Err(DAMAGED.into()),
     }

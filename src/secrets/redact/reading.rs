@@ -123,12 +123,10 @@ fn base64_run(source: &[u8], start: usize) -> (Vec<usize>, usize) {
         let length = count(at, |byte| base64_digit(*byte).is_some());
         digits.extend(at..at + length);
         at += length;
-        let next = at
-            + count(at, u8::is_ascii_whitespace).min(if length >= WRAPPED {
-                usize::MAX
-            } else {
-                0
-            });
+        let next = match length {
+            WRAPPED.. => at + count(at, u8::is_ascii_whitespace),
+            _ => at,
+        };
         if !source[at..next].contains(&b'\n')
             || source.get(next).copied().and_then(base64_digit).is_none()
         {

@@ -20,13 +20,10 @@ pub fn credentials(text: &str) -> Vec<Range<usize>> {
     let mut done = 0;
     while let Some(at) = text[done..].find("://") {
         let start = done + at + 3;
-        let rest = &text[start..];
-        let url = rest
-            .split(|c: char| c.is_whitespace() || "\"`<>".contains(c))
-            .next()
-            .unwrap_or(rest);
         // A URL inside this one, as after `secrets://`, gets its own turn.
-        let url = url.split("://").next().unwrap_or(url);
+        let rest = text[start..].split("://").next().unwrap_or_default();
+        let ends = |c: char| c.is_whitespace() || "\"`<>".contains(c);
+        let url = rest.split(ends).next().unwrap_or_default();
         ranges.extend(user_information(url).map(|length| start..start + length));
         let mut offset = start;
         for (index, part) in url.split(['?', '&']).enumerate() {

@@ -131,7 +131,8 @@ impl Reader {
             Some(top) if after_code && top.current.is_some() => {
                 top.items.push(Item::comment(text, true));
             }
-            Some(top) if after_code && top.last_line == span.start.line() => {
+            // A block scalar's comment stands on the line before its text.
+            Some(top) if after_code && span.start.line() <= top.last_line => {
                 let at = top.items.len().saturating_sub(1);
                 top.items.insert(at, Item::comment(text, true));
             }

@@ -92,7 +92,7 @@ impl Writer<'_> {
             indent + 2
         };
         if in_map {
-            self.key(&entry.key, indent);
+            self.key(&entry.key, indent, inner);
         } else {
             self.out.push("-");
         }
@@ -130,16 +130,21 @@ impl Writer<'_> {
         self.out.push("\n");
     }
 
-    fn key(&mut self, key: &str, indent: usize) {
-        let long = key.len() > MAX_SIMPLE_KEY;
-        self.out.push(if long { "? " } else { "" });
-        match (key, self.style) {
-            ("<<", Style::Quoted) => self.out.push("<<"),
-            _ => self.string(key),
-        }
-        if long {
-            self.out.push("\n");
+    fn key(&mut self, key: &str, indent: usize, inner: usize) {
+        if key.len() > MAX_SIMPLE_KEY || key.contains(['\n', '\r']) {
+            self.out.push("? ");
+            match self.block_text(&Scalar::string(key.as_bytes())) {
+                Some(text) => self.block(&text, indent, inner, None),
+                None => {
+                    self.string(key);
+                    self.end_line(None);
+                }
+            }
             self.out.repeat(b' ', indent);
+        } else if key == "<<" && self.style == Style::Quoted {
+            self.out.push(key);
+        } else {
+            self.string(key);
         }
         self.out.push(":");
     }
