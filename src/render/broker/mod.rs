@@ -42,8 +42,6 @@ pub struct Broker {
     /// helmfile's sandbox, which a call that is made in its place gets too.
     access: Option<Access>,
     plan: OnceLock<Plan>,
-    /// The repository's files that hold ciphertext.
-    encrypted: OnceLock<Vec<PathBuf>>,
     waiting: Arc<Semaphore>,
     /// Bytes of manifests so far.
     output: Arc<AtomicUsize>,
@@ -85,7 +83,6 @@ impl Broker {
             token: hex::encode(token),
             access,
             plan: OnceLock::new(),
-            encrypted: OnceLock::new(),
             waiting: Arc::new(Semaphore::new(MAX_WAITING)),
             output: Arc::default(),
             prefetch: Mutex::default(),
@@ -112,8 +109,7 @@ impl Broker {
     /// Says what to add to helmfile's releases, and which files in the repository are encrypted.
     pub fn start(&self, plan: Plan, encrypted: Vec<PathBuf>) {
         let _ = self.plan.set(plan);
-        lock(&self.prefetch).candidates = encrypted.clone();
-        let _ = self.encrypted.set(encrypted);
+        lock(&self.prefetch).candidates = encrypted;
     }
 
     pub fn take_record(&self) -> Record {

@@ -1,5 +1,6 @@
 //! `helm template`: snapshots the call's inputs, then renders now or leaves a marker.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -12,7 +13,7 @@ use crate::charts::{Dependencies, Wanted};
 use crate::helm::{self, Invocation, Word};
 use crate::release::{self, Chart, Contents, Input, Manifests, Release};
 use crate::render::context::Context;
-use crate::render::helmfile::namespace;
+use crate::render::helmfile::{Originals, namespace};
 use crate::render::inputs;
 use crate::render::overrides::Overrides;
 use crate::workspace::Kind;
@@ -26,13 +27,14 @@ const IN_PLACE: [&str; 5] = [
     "enable-dns",
 ];
 
-/// What the Application adds to each of helmfile's releases.
+/// What the Application adds to each of helmfile's releases, and where their files came from.
 #[derive(Default)]
 pub struct Plan {
     pub value_files: Vec<Input>,
     pub overrides: Overrides,
     /// `HELM_TEMPLATE_OPTIONS`.
     pub options: Invocation,
+    pub originals: Originals,
 }
 
 /// One release of the helmfile, being rendered.
@@ -237,28 +239,17 @@ impl Broker {
         }
         let caller = &*caller;
         let mut input = inputs::read(context, file, |path| self.resolve(caller, path)).await?;
-        // helmfile hands over copies. An error should name the file that the user can fix.
-        if let Some(original) = self.original_of(&input.bytes) {
-            input.name = original;
+        // helmfile hands over copies. An error or an audit line should name the file that the user knows.
+        if Path::new(file).starts_with(context.workspace.tmp()) {
+            let original = self
+                .plan
+                .get()
+                .and_then(|plan| plan.originals.of(&input.bytes));
+            input.name = original.map_or("values that helmfile generated".into(), |path| {
+                context.tree().display(path)
+            });
         }
         Ok(input)
-    }
-
-    fn original_of(&self, copy: &[u8]) -> Option<String> {
-        let start = memchr::memmem::find(copy, b"ENC[AES256_GCM,")?;
-        let value = &copy[start..start + memchr::memchr(b']', &copy[start..])?];
-        let candidates = self.encrypted.get()?;
-        let holds = |path: &&std::path::PathBuf| {
-            self.context
-                .read(path)
-                .is_ok_and(|bytes| memchr::memmem::find(&bytes, value).is_some())
-        };
-        let mut holders = candidates.iter().filter(holds).peekable();
-        let first = holders.peek().copied();
-        let path = holders
-            .find(|path| path.starts_with(&self.context.dir))
-            .or(first)?;
-        Some(self.context.tree().display(path))
     }
 }
 

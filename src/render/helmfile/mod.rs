@@ -13,6 +13,8 @@ mod survey;
 mod variables;
 mod waves;
 
+pub use survey::Originals;
+
 use std::sync::Arc;
 
 use zeroize::Zeroizing;
@@ -55,7 +57,7 @@ async fn template(
         blocking(move || Survey::take(&repo, &dir, arm)),
         inputs::listed(context, context.parameters.list("value-files")),
     );
-    let (survey, value_files) = (survey?, value_files?);
+    let (mut survey, value_files) = (survey?, value_files?);
     let unopened = sops_refs::prepare(
         context,
         &survey,
@@ -67,6 +69,7 @@ async fn template(
         value_files,
         overrides: Overrides::of(context),
         options: line.helm_options.clone(),
+        originals: std::mem::take(&mut survey.originals),
     };
     broker.start(plan, survey.encrypted.clone());
 

@@ -1,7 +1,8 @@
 //! One pass over the repository before helmfile starts, for all that must be known or changed ahead.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -29,6 +30,29 @@ pub struct Survey {
     pub outward: Vec<String>,
     /// The rewritten reads of the namespace.
     pub places: Vec<String>,
+    pub originals: Originals,
+}
+
+/// The repository's files by a hash of their contents. Of equal files, one of the app's own is kept.
+#[derive(Default)]
+pub struct Originals(HashMap<u64, PathBuf>);
+
+impl Originals {
+    pub fn of(&self, copy: &[u8]) -> Option<&Path> {
+        self.0
+            .get(&self.0.hasher().hash_one(copy))
+            .map(PathBuf::as_path)
+    }
+
+    fn add(&mut self, bytes: &[u8], path: &Path, app: &Path) {
+        let known = self
+            .0
+            .entry(self.0.hasher().hash_one(bytes))
+            .or_insert_with(|| path.into());
+        if !known.starts_with(app) {
+            *known = path.into();
+        }
+    }
 }
 
 /// The names of files that templates read: to render them, or to use their text.
@@ -65,6 +89,7 @@ impl Survey {
             let Ok(text) = fs::read_to_string(path) else {
                 continue;
             };
+            survey.originals.add(text.as_bytes(), path, app);
             let has =
                 |needle: &str| memchr::memmem::find(text.as_bytes(), needle.as_bytes()).is_some();
             if has("ref+sops://") {

@@ -53,7 +53,7 @@ fn everything(key: &impl Key) -> Repo {
         .write("app/base.yaml", "environments:\n  prod:\n    values: [{who: world}]\n    secrets: [prod.secrets.yaml]\n")
         .encrypted("app/prod.secrets.yaml", "token: from-the-environment\n", key)
         .encrypted("app/db.secrets.yaml", "password: from-the-release\n", key)
-        .write("app/templated.secrets.yaml.gotmpl", key.encrypt("a.yaml", "password: '{{ requiredEnv \"COLOUR\" }}-secret'\n"))
+        .encrypted("app/templated.secrets.yaml.gotmpl", "password: '{{ requiredEnv \"COLOUR\" }}-secret'\n", key)
         .write("app/greeting.txt", "from a file\n")
         .write(
             "app/web.yaml.gotmpl",

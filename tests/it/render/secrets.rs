@@ -38,6 +38,20 @@ fn a_value_file_is_recognised_by_its_content() {
 }
 
 #[test]
+fn a_template_that_was_encrypted_as_yaml_keeps_its_quotes() {
+    let (key, sidecar) = with_age();
+    let repo = helmfile_repo(&one_release("secrets: [s.yaml.gotmpl]"));
+    repo.write(
+        "s.yaml.gotmpl",
+        key.encrypt("s.yaml", "password: '{{ env \"COLOUR\" }}-secret'\n"),
+    );
+    let objects = sidecar
+        .generate(&App::new(&repo, ".").env("COLOUR", "blue"))
+        .unwrap();
+    assert_eq!(objects.secret("web", "password"), "blue-secret");
+}
+
+#[test]
 fn helm_secrets_spellings_work() {
     let (key, sidecar) = with_age();
     let repo = Repo::new();
