@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use futures::StreamExt;
 
 use super::metadata::{self, Dependency, Lock, Metadata};
 use super::version::{Range, Version};
 use super::{ChartFiles, Dependencies, Error, Login, Session, Wanted, blocking, lock};
 use crate::config::Limits;
 use crate::workspace::{Kind, Tree};
+
+/// How many of a chart's dependencies are fetched side by side.
+const AT_ONCE: usize = 8;
 
 /// A chart that declares dependencies.
 #[derive(Clone)]
@@ -95,8 +99,9 @@ impl Session {
         let meeting = wanted
             .iter()
             .map(|wanted| self.meet(&parent, wanted, &vendored, login));
-        // Not `try_join_all`: which fault is reported must not depend on timing.
-        let met = futures::future::join_all(meeting).await;
+        // In order, so that which fault is reported does not depend on timing.
+        let meeting = futures::stream::iter(meeting.collect::<Vec<_>>());
+        let met: Vec<_> = meeting.buffered(AT_ONCE).collect().await;
         let met = met.into_iter().collect::<Result<Vec<_>, _>>()?;
 
         let locked = wanted

@@ -10,8 +10,10 @@ use super::{Error, lock};
 /// The slots that some request still holds. Nothing stays in memory while the sidecar is idle.
 pub(super) struct Flights<T>(Mutex<HashMap<Key, Weak<Slot<T>>>>);
 
-/// The latest answer to one question, and the latest failure with its time.
-pub(super) struct Slot<T>(tokio::sync::Mutex<(Option<T>, Option<(SystemTime, Error)>)>);
+/// The latest answer to one question, and the latest failure.
+pub(super) struct Slot<T>(tokio::sync::Mutex<(Option<T>, Option<Failure>)>);
+
+type Failure = (SystemTime, Error);
 
 impl<T> Flights<T> {
     pub(super) fn new() -> Self {

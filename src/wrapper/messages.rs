@@ -1,5 +1,6 @@
 //! Masks decrypted values in what helm says.
 
+use std::cell::Cell;
 use std::io::Write;
 use std::time::Duration;
 
@@ -38,8 +39,14 @@ impl Mask {
             .sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
     }
 
-    /// Copies a stream to its end. A reader that has left does not stop helm.
-    pub(super) async fn relay(&self, from: Option<impl AsyncRead + Unpin>, mut to: impl Write) {
+    /// Copies a stream until it ends, or is quiet after helm has `ended`: something that helm left
+    /// running may hold it open. A reader that has left does not stop helm.
+    pub(super) async fn relay(
+        &self,
+        from: Option<impl AsyncRead + Unpin>,
+        mut to: impl Write,
+        ended: &Cell<bool>,
+    ) {
         let Some(mut from) = from else { return };
         let mut held = Vec::new();
         let mut pass = |bytes: &[u8]| {
@@ -48,9 +55,11 @@ impl Mask {
         };
         loop {
             held.reserve(1 << 16);
+            let last_chance = ended.get();
             match tokio::time::timeout(QUIET, from.read_buf(&mut held)).await {
                 Ok(Ok(1..)) => {}
                 Ok(_) => return pass(&held),
+                Err(_) if last_chance => return pass(&held),
                 Err(_) => {
                     if let Some(end) = memchr::memrchr(b'\n', &held) {
                         pass(held.drain(..=end).as_slice());

@@ -14,6 +14,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use futures::FutureExt;
 
 use crate::aws::Aws;
 use crate::charts::Charts;
@@ -87,10 +88,11 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
             .map_err(|cause| cannot_run(&helm, cause))?;
         drop(descriptors);
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let ended = std::cell::Cell::new(false);
         let (status, (), ()) = tokio::join!(
-            Foreground::wait(&mut child),
-            mask.relay(stdout, io::stdout()),
-            mask.relay(stderr, io::stderr()),
+            Foreground::wait(&mut child).inspect(|_| ended.set(true)),
+            mask.relay(stdout, io::stdout(), &ended),
+            mask.relay(stderr, io::stderr(), &ended),
         );
         status.context("cannot wait for helm")
     });

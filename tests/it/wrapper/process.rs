@@ -142,3 +142,16 @@ fn it_finds_the_real_helm_behind_links_copies_and_scripts() {
         .err();
     assert!(error.contains("is missing or is this wrapper"), "{error}");
 }
+
+#[test]
+fn it_does_not_wait_for_what_helm_leaves_running() {
+    let key = AgeKey::new();
+    let repo = checkout(&key);
+    // This holds stderr open until the checkout is removed.
+    let script = "(while [ -e \"$0\" ]; do sleep 0.1; done) >/dev/null & printf bye >&2";
+    let outcome = scripted(&repo, &key, script, "template -f secrets.yaml").run();
+    assert_eq!(
+        (outcome.status.code(), outcome.stderr.as_str()),
+        (Some(0), "bye")
+    );
+}

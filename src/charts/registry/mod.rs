@@ -1,12 +1,12 @@
 //! Charts from an OCI registry.
 
-use std::collections::BTreeMap;
+mod auth;
+
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use reqwest::StatusCode;
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Response, StatusCode};
-use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -15,9 +15,9 @@ use super::access::Access;
 use super::fetch::{Found, Remote, choose, sha256};
 use super::files::SIZE_SETTING;
 use super::http::{self, Request};
-use super::user::{self, IDENTITY_TOKEN};
 use super::version::Version;
-use super::{Error, Session, location};
+use super::{Error, Session, location, user};
+use auth::{Attempt, Challenge};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, \
     application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.v2+json";
@@ -308,151 +308,11 @@ impl<'a> Registry<'a> {
         })
         .await
     }
-
-    /// `Some(None)` is an anonymous try; `None`, that all has been tried.
-    async fn next_password(
-        &self,
-        attempt: &mut Attempt,
-    ) -> Result<Option<Option<Password>>, Error> {
-        let (shared, access) = (&self.session.0.shared, &self.access);
-        if !std::mem::replace(&mut attempt.own, true) {
-            let mut password = access.password.clone();
-            if let (None, Some(helper)) = (&password, &access.helper) {
-                let host = location::authority(&access.reach);
-                password = user::ask_helper(&shared.spawner, &shared.env, helper, host).await;
-            }
-            if password.is_some() || access.ecr.is_none() {
-                return Ok(Some(password));
-            }
-        }
-        let (Some(region), 0 | 1) = (&access.ecr, attempt.tokens) else {
-            return Ok(None);
-        };
-        let token =
-            shared
-                .aws
-                .ecr_token(&self.session.0.scope, Some(region), attempt.token.as_ref());
-        let token = token.await.map_err(|cause| Error::Credential {
-            url: location::public(&self.remote.url).into(),
-            cause: cause.to_string(),
-        })?;
-        attempt.tokens += 1;
-        attempt.token = Some(token.clone());
-        Ok(Some(Some(("AWS".into(), token))))
-    }
-
-    /// The header that meets `challenge`. The registry's token service may be on another host.
-    async fn authorize(
-        &self,
-        challenge: &Challenge,
-        password: Option<Password>,
-    ) -> Result<Option<HeaderValue>, Error> {
-        #[derive(Deserialize)]
-        struct Grant {
-            token: Option<String>,
-            access_token: Option<String>,
-        }
-        let Challenge::Bearer(parameters) = challenge else {
-            return Ok(password.as_ref().and_then(http::basic));
-        };
-        let realm = parameters
-            .get("realm")
-            .and_then(|realm| Url::parse(realm).ok());
-        let mut url = realm
-            .filter(|realm| {
-                realm.scheme() == "https" || realm.scheme() == self.access.reach.scheme()
-            })
-            .ok_or_else(|| self.fault("names no https:// token service"))?;
-        let pull = format!("repository:{}:pull", &self.remote.url.path()[1..]);
-        let mut form = vec![("scope", pull.as_str())];
-        form.extend(
-            parameters
-                .get("service")
-                .map(|service| ("service", service.as_str())),
-        );
-        let refresh = password
-            .as_ref()
-            .filter(|(username, _)| username == IDENTITY_TOKEN);
-        if let Some((_, token)) = refresh {
-            form.extend([
-                ("grant_type", "refresh_token"),
-                ("client_id", "tiphys"),
-                ("refresh_token", token.expose_secret()),
-            ]);
-        } else {
-            url.query_pairs_mut().extend_pairs(&form);
-        }
-        let scope = &self.session.0.scope;
-        let mut request = Request::new(scope, &self.access, &url);
-        request.service = "registry";
-        request.form = refresh.map(|_| form.as_slice());
-        request.authorization = password
-            .as_ref()
-            .filter(|_| refresh.is_none())
-            .and_then(http::basic);
-        let body = http::retry(scope, || async {
-            let response = self.session.0.shared.http.send(&request).await?;
-            if response.status() != StatusCode::OK {
-                return Err(request.refusal(&response));
-            }
-            http::body(&url, response, scope.config.limits.chart_size, SIZE_SETTING).await
-        });
-        let grant: Grant = self.json(&body.await?)?;
-        let token = grant
-            .token
-            .filter(|token| !token.is_empty())
-            .or(grant.access_token);
-        Ok(token.and_then(|token| http::authorization("Bearer", &token)))
-    }
 }
-
-type Password = (String, SecretString);
 
 enum Answer {
     Content(HeaderMap, Bytes),
     Denied(Error, Challenge),
-}
-
-/// What one request has tried so far.
-#[derive(Default)]
-struct Attempt {
-    own: bool,
-    tokens: usize,
-    token: Option<SecretString>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-enum Challenge {
-    /// Also for none at all, as with ECR's 403 for an expired token.
-    Basic,
-    Bearer(BTreeMap<String, String>),
-}
-
-impl Challenge {
-    fn of(response: &Response) -> Self {
-        let offered = response.headers().get_all(header::WWW_AUTHENTICATE);
-        let bearer = offered
-            .iter()
-            .find_map(|value| Self::bearer(value.to_str().ok()?));
-        bearer.unwrap_or(Self::Basic)
-    }
-
-    fn bearer(text: &str) -> Option<Self> {
-        let (scheme, mut rest) = text.trim().split_once(' ')?;
-        let mut parameters = BTreeMap::new();
-        while let Some((name, after)) = rest.split_once('=') {
-            let (value, after) = match after.strip_prefix('"') {
-                Some(quoted) => quoted.split_once('"')?,
-                None => after.split_once(',').unwrap_or((after, "")),
-            };
-            let name = name.trim_matches([',', ' ']).to_ascii_lowercase();
-            parameters.entry(name).or_insert(value.to_owned());
-            rest = after;
-        }
-        scheme
-            .eq_ignore_ascii_case("bearer")
-            .then_some(Self::Bearer(parameters))
-    }
 }
 
 #[cfg(test)]
@@ -477,19 +337,5 @@ mod tests {
         ] {
             assert!(split(bad, version).is_err(), "{bad}");
         }
-    }
-
-    #[test]
-    fn reads_challenges() {
-        let challenge =
-            Challenge::bearer(r#"Bearer scope="r:a:pull,push",Realm="https://t?a=b", service=s"#);
-        let wanted = [
-            ("scope", "r:a:pull,push"),
-            ("realm", "https://t?a=b"),
-            ("service", "s"),
-        ];
-        let wanted = wanted.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        assert_eq!(challenge, Some(Challenge::Bearer(wanted.into())));
-        assert_eq!(Challenge::bearer(r#"Basic realm="r""#), None);
     }
 }
