@@ -176,6 +176,17 @@ impl Cluster {
         (status == 200).then(|| serde_json::from_str(&body).unwrap_or_default())
     }
 
+    /// Merges `patch` into the object at an API path.
+    #[track_caller]
+    pub fn patch(&self, path: &str, patch: Value) {
+        let request = net::http()
+            .patch(format!("{}{path}", self.url()))
+            .bearer_auth(ADMIN_TOKEN);
+        let request = request.header("Content-Type", "application/merge-patch+json");
+        let (status, answer) = net::send(request.body(patch.to_string())).unwrap();
+        assert_eq!(status, 200, "{answer}");
+    }
+
     /// An entry of a Secret, decoded, if the Secret is there.
     pub fn secret(&self, namespace: &str, name: &str, key: &str) -> Option<String> {
         let secret = self.get(&format!("/api/v1/namespaces/{namespace}/secrets/{name}"))?;
