@@ -21,6 +21,7 @@ macro_rules! scenarios {
 /// Each has its own repository, Applications and namespaces, so they run side by side.
 const SCENARIOS: &[Scenario] = scenarios![
     syncing::a_helmfile_is_created_synced_and_changed,
+    syncing::the_manual_leads_to_a_synced_secret,
     syncing::an_app_of_apps_renders_applications,
     syncing::native_helm_decrypts_through_the_wrapper,
     syncing::a_multi_source_app_decrypts_through_the_wrapper,

@@ -129,9 +129,18 @@ impl Stack {
 
     /// The `argocd` command, with the words of `line`.
     pub fn argocd(&self, line: &str) -> Cmd {
-        Cmd::tool("argocd")
-            .args(["--server", &self.ports[0].addr(), "--plaintext"])
+        self.as_user(Cmd::tool("argocd"))
             .args(line.split_whitespace())
+    }
+
+    /// Points `argocd` and `kubectl` at this installation.
+    pub fn as_user(&self, command: Cmd) -> Cmd {
+        command
+            .env(
+                "ARGOCD_OPTS",
+                format!("--server {} --plaintext", self.ports[0].addr()),
+            )
+            .env("KUBECONFIG", self.cluster.kubeconfig())
     }
 
     /// An Application of one source, or of a list, whose destination is a new namespace of its name.

@@ -1,6 +1,6 @@
 //! The annotations that the plugin adds change how Argo CD syncs. Each has a control without them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::image_updater::DEPLOYMENT;
 use super::stack::{Stack, plugin_source};
@@ -50,11 +50,19 @@ pub fn needs_become_waves(stack: &Stack) {
                 .collect::<Vec<_>>()
         };
         app.start_sync();
-        app.wait("the Deployment's wave", |app| {
-            app["status"]["operationState"]["message"]
+        let is_waiting = |status: &Value| {
+            status["operationState"]["message"]
                 .to_string()
                 .contains("healthy state of apps/Deployment/db")
+        };
+        let status = app.wait("the Deployment's wave", |app| {
+            is_waiting(&app["status"]) || app["operation"].is_null()
         });
+        assert!(
+            is_waiting(&status),
+            "{}",
+            status["operationState"]["message"]
+        );
         let while_waiting = config_maps();
         let ready = json!({ "observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1 });
         stack.cluster.patch(

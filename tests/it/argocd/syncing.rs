@@ -50,6 +50,31 @@ pub fn a_helmfile_is_created_synced_and_changed(stack: &Stack) {
     assert!(!app.get().to_string().contains("web-second"));
 }
 
+/// Steps 4 and 5 of the manual, as they are printed.
+pub fn the_manual_leads_to_a_synced_secret(stack: &Stack) {
+    let manual = std::fs::read_to_string(tools::checkout("docs/install.md")).unwrap();
+    let steps = &manual[manual.find("### 4.").unwrap()..manual.find("### 6.").unwrap()];
+    let blocks = steps.split("```sh\n").skip(1);
+    let script: String = blocks
+        .map(|block| block.split("```").next().unwrap())
+        .collect();
+
+    let (repo, origin) = (Repo::new(), Repo::new());
+    origin.git(["config", "receive.denyCurrentBranch", "updateInstead"]);
+    repo.git(["remote", "add", "origin", &origin.url()]);
+    repo.git(["config", "user.name", "Test"]);
+    repo.git(["config", "user.email", "test@example.com"]);
+    let shell = stack
+        .as_user(Cmd::new("bash"))
+        .args(["-ec", &script])
+        .dir(&repo);
+    let shell = ["argocd", "kubectl", "sops"]
+        .iter()
+        .fold(shell, |shell, name| shell.on_path(name, tools::tool(name)));
+    let printed = shell.envs(stack.key.env()).env("KEY", &stack.key.arn).ok();
+    assert!(printed.ends_with("\ncorrect-horse"), "{printed}");
+}
+
 pub fn an_app_of_apps_renders_applications(stack: &Stack) {
     let repo = Repo::new();
     let template = format!(

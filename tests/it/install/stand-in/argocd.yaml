@@ -40,7 +40,6 @@ spec:
         - { name: tmp, emptyDir: {} }
         - { name: plugins, emptyDir: {} }
         - { name: var-files, emptyDir: {} }
-        - { name: ssh-known-hosts, configMap: { name: argocd-ssh-known-hosts-cm } }
 ---
 apiVersion: apps/v1
 kind: Deployment
