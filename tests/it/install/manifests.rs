@@ -130,6 +130,11 @@ fn every_kustomization_and_example_passes_the_dry_run() {
             "{components:?} leaves the image unnamed"
         );
     }
+    let examples: Vec<_> = files("examples/applications").collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        dry_run(&read(example)).ok();
+    }
     let unrestricted = build(None).replace(
         "allowPrivilegeEscalation: false",
         "allowPrivilegeEscalation: true",
