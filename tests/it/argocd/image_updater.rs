@@ -117,10 +117,7 @@ pub fn helmvalues_reaches_a_release(stack: &Stack) {
         .commit();
     let app = stack.create("by-values", plugin_source(&repo, json!([])));
     app.sync().unwrap();
-    // This is where Image Updater finds an app's images.
-    app.wait("the summary", |app| {
-        app["status"]["summary"]["images"] == json!(["shop:1.9"])
-    });
+    assert_eq!(image(stack, "by-values", "web"), "shop:1.9");
 
     repo.write("images.yaml", "image:\n  name: shop\n  tag: \"1.10\"\n")
         .commit();

@@ -7,6 +7,7 @@ use crate::support::*;
 fn fixture(key: &AgeKey) -> (Repo, App, Objects) {
     let repo = Repo::new();
     repo.chart("chart")
+        .chart("open-chart")
         .encrypted("chart/secrets.yaml", "password: hunter2\n", key)
         .write(
             "plain/map.yaml",
@@ -84,8 +85,23 @@ fn plugin_yaml_works_under_the_stock_server() {
     };
     assert_eq!(discover("shop").secret("web", "password"), "hunter2");
     assert_eq!(discover("plain").names(), ["ConfigMap/plain"]);
-    // A chart is left to native Helm, which does not read secrets.yaml.
-    assert_eq!(discover("chart").secret(App::NAME, "password"), "unset");
+    // A chart is left to native Helm, unless it has encrypted values or its app names the plugin.
+    assert_eq!(discover("chart").secret(App::NAME, "password"), "hunter2");
+    let open = App::new(&repo, "open-chart");
+    assert_eq!(
+        server
+            .generate(&open)
+            .unwrap()
+            .secret(App::NAME, "password"),
+        "unset"
+    );
+    assert!(
+        !stock
+            .plugin()
+            .matches(&open.discovered())
+            .unwrap()
+            .is_supported
+    );
 }
 
 /// No Argo CD that reads the entry is pinned, so this runs its command as such a version does.

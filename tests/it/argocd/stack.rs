@@ -1,6 +1,7 @@
 //! A whole Argo CD, with the sidecar and the wrapper, over an API server without nodes.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -205,7 +206,17 @@ impl Application<'_> {
     /// Waits until `condition` holds for the whole object, and returns its status.
     #[track_caller]
     pub fn wait(&self, what: &str, condition: impl Fn(&Value) -> bool) -> Value {
-        wait_for(what, || Some(self.get()).filter(&condition))["status"].take()
+        let mut nudged = Instant::now();
+        let probe = || {
+            // The controller can overwrite a fresh edit in its own cache, and then misses it until
+            // the next one.
+            if nudged.elapsed() > Duration::from_secs(5) {
+                self.patch(json!({ "metadata": { "annotations": { "nudge": fastrand::u64(..).to_string() } } }));
+                nudged = Instant::now();
+            }
+            Some(self.get()).filter(&condition)
+        };
+        wait_for(what, probe)["status"].take()
     }
 
     /// Has the controller compare it with the latest commit. `kind` is `normal` or `hard`.
