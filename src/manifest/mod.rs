@@ -158,14 +158,18 @@ pub fn finish(outputs: &[(Origin, &str)], options: &Options) -> Result<Vec<Objec
 pub fn parse_file(text: &str) -> Result<Vec<Node<'_>>, String> {
     let mut documents = Vec::new();
     for (start, piece) in split::pieces(text) {
-        match parse::parse(piece) {
+        match parse::parse_strictly(piece) {
             Ok(root) if root.is_null() => {}
             Ok(root) => documents.push(root),
-            Err(Fault::Syntax { line, cause }) => {
+            Err((line, cause)) => {
                 let line = line + text[..start].matches('\n').count();
-                return Err(format!("line {line}: {cause}"));
+                let hint = if piece.contains('\u{a0}') {
+                    "; replace the no-break spaces"
+                } else {
+                    ""
+                };
+                return Err(format!("line {line}: {cause}{hint}"));
             }
-            Err(fault) => return Err(fault.to_string()),
         }
     }
     Ok(documents)

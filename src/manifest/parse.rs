@@ -35,16 +35,26 @@ pub(super) fn parse(text: &str) -> Result<Node<'_>, Fault> {
         }
     }
     let header = usize::from(text.starts_with(super::split::SOURCE));
+    let (line, cause) = describe(text, &error);
+    let line = line.saturating_sub(header).max(1);
+    Err(Fault::Syntax { line, cause })
+}
+
+/// As [`parse`], for text that no parser has passed yet: there a tab may well be a mistake.
+/// The error is a line and a cause.
+pub(super) fn parse_strictly(text: &str) -> Result<Node<'_>, (usize, String)> {
+    build(text, text).map_err(|error| describe(text, &error))
+}
+
+fn describe(text: &str, error: &ScanError) -> (usize, String) {
     let before = error.marker().byte_offset().and_then(|at| text.get(..at));
     let line = before.map_or(error.marker().line(), |it| it.matches('\n').count() + 1);
-    Err(Fault::Syntax {
-        line: line.saturating_sub(header).max(1),
-        cause: match error.kind() {
-            // The parser's own message would show a character of what may be a secret.
-            ErrorKind::UnexpectedCharacter { .. } => "unexpected character".to_owned(),
-            _ => error.info(),
-        },
-    })
+    let cause = match error.kind() {
+        // The parser's own message would show a character of what may be a secret.
+        ErrorKind::UnexpectedCharacter { .. } => "unexpected character".to_owned(),
+        _ => error.info(),
+    };
+    (line, cause)
 }
 
 /// A node with the measures that bound its copies.

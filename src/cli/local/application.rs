@@ -119,7 +119,7 @@ fn choose<'a>(documents: &'a [Node<'a>], wanted: Option<&str>) -> anyhow::Result
             "an ApplicationSet needs Argo CD to generate its Applications; \
              pass what `argocd appset generate -o yaml` prints"
         ),
-        [] => bail!("it holds no object of kind Application"),
+        [] => bail!("it holds no object with the line `kind: Application`"),
         _ => found
             .iter()
             .copied()

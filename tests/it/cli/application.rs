@@ -181,7 +181,15 @@ fn what_cannot_be_rendered_says_why() {
     repo.chart("web");
     let with = |source: &str| application("{name: app}", &format!("source: {source}"));
     for (text, fragment) in [
-        (String::new(), "no object of kind Application"),
+        (String::new(), "`kind: Application`"),
+        (
+            "kind: Application\nspec:\n\tproject: a\n".into(),
+            "line 3: tab",
+        ),
+        (
+            "{\n\t\"kind\": \"Application\"\n}".into(),
+            "metadata.name is missing",
+        ),
         ("kind: ApplicationSet".into(), "argocd appset generate"),
         ("a: b\n---\nkind: Application\n  spec: 1\n".into(), "line 4"),
         ("kind: Application".into(), "metadata.name is missing"),
