@@ -162,6 +162,17 @@ pub async fn identity(renderer: &Renderer, project: &str, report: &mut Report<'_
         );
     }
 
+    let keys = renderer.secrets().keys(&scope);
+    if keys.is_empty() {
+        report.note(Topic::Keys, "no age or PGP keys; for files that need one, set SOPS_AGE_KEY_FILE or TIPHYS_PGP_KEY_FILES");
+    }
+    for key in keys {
+        match key {
+            Ok(key) => report.ok(Topic::Keys, key),
+            Err(error) => report.fail(Topic::Keys, error),
+        }
+    }
+
     let env = &renderer.settings().env;
     let expected =
         scope.policy.role().is_some() || AWS_VARIABLES.iter().any(|name| env.get(name).is_some());

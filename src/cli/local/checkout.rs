@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::copy::{self, Listing};
 use super::git::Git;
 use crate::render::Renderer;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, clear_leftovers};
 
 pub struct Checkout<'a> {
     renderer: &'a Renderer,
@@ -102,6 +102,8 @@ impl<'a> Checkout<'a> {
     pub async fn copy(&self, version: &Version) -> anyhow::Result<Arc<Workspace>> {
         let listing = self.listing.get_or_try_init(|| self.list()).await?;
         let dir = copy::work_dir(self.renderer.settings(), listing.size());
+        // A command that was killed may have left plaintext there.
+        let _ = clear_leftovers(&dir);
         let workspace = Workspace::create(&dir).with_context(|| {
             format!(
                 "cannot make a work directory in {}; set ARGOCD_CMP_WORKDIR to another",

@@ -116,5 +116,6 @@ impl<'a> Mask<'a> {
 /// A chart's `checksum/secret` annotation would let a reader test guesses at the secret.
 fn reveals_secrets(key: &str, value: &str) -> bool {
     let is_digest = value.len() >= 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
-    key == LAST_APPLIED || (is_digest && key.to_ascii_lowercase().contains("secret"))
+    let names = |word| key.to_ascii_lowercase().contains(word);
+    key == LAST_APPLIED || (is_digest && (names("checksum") || names("secret")))
 }

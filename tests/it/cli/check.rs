@@ -38,6 +38,7 @@ fn a_sound_app_passes_and_says_which_key_opens_which_file() {
     assert_finding(&report, "ok helm", &["v4."]);
     assert_finding(&report, "ok helmfile", &["1."]);
     assert_finding(&report, "ok aws", &["arn:aws:", Moto::ACCOUNT]);
+    assert_finding(&report, "ok keys", &[&age.recipient]);
     assert_finding(
         &report,
         "ok app",
@@ -129,6 +130,11 @@ fn the_machines_faults_come_with_their_fix() {
         &failed(check().env("TIPHYS_HELM", &missing)),
         "fail helm",
         &["TIPHYS_HELM"],
+    );
+    assert_finding(
+        &failed(check().env("SOPS_AGE_KEY_FILE", &missing)),
+        "fail keys",
+        &["missing"],
     );
     assert_finding(
         &failed(check().env("ARGOCD_CMP_WORKDIR", "/dev/null/a")),
