@@ -243,7 +243,11 @@ impl Metadata {
         if mac.is_empty() {
             return Err(damaged("it has no mac"));
         }
-        let last_modified = Time::parse(text(block, "lastmodified").trim())
+        // YAML libraries that rewrite a time put a space before the hour.
+        let written = text(block, "lastmodified");
+        let with_t = written.trim().replacen(' ', "T", 1);
+        let last_modified = Time::parse(&with_t)
+            .or_else(|| Time::parse(written.trim()))
             .ok_or_else(|| damaged("lastmodified is missing or not a time"))?
             .whole_seconds();
 

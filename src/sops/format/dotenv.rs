@@ -2,16 +2,17 @@
 
 use super::super::Error;
 use super::super::buffer::Buffer;
+use super::super::cipher::MARKER;
 use super::super::tree::{Budget, Item, Node};
 use super::{flat, syntax};
 
 pub fn read(text: &str, mut budget: Budget) -> Result<Vec<Item>, Error> {
     let mut items = Vec::new();
-    // A CRLF file encrypted by sops has carriage returns in its clear values, but none after the
-    // metadata. One that was converted later has them everywhere.
+    // A CRLF file that sops encrypted has carriage returns in its clear values only. One that was
+    // converted later has them after ciphertext too.
     let converted = text
         .split('\n')
-        .any(|line| line.starts_with("sops_") && line.ends_with('\r'));
+        .any(|line| line.ends_with('\r') && (line.starts_with("sops_") || line.contains(MARKER)));
     for (number, line) in (1..).zip(text.split('\n')) {
         let line = line
             .strip_suffix('\r')

@@ -136,7 +136,7 @@ pub fn write(sections: &[Item], out: &mut Buffer) {
                 "\"\"\""
             } else if value.iter().any(|byte| b"#;".contains(byte)) {
                 "`"
-            } else if value.trim_ascii().len() < value.len() {
+            } else if str::from_utf8(&value).is_ok_and(|text| text.trim() != text) {
                 "\""
             } else {
                 ""

@@ -1,7 +1,5 @@
 //! The data-key cache, judged by the calls that KMS gets.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -93,16 +91,10 @@ fn another_project_context_role_or_wrapped_key_is_a_miss() {
 
 #[test]
 fn a_refresh_sees_a_disabled_key_and_so_does_every_later_request() {
-    let key = Moto::shared().create_key();
-    let disabled = Arc::new(AtomicBool::new(false));
-    let state = disabled.clone();
-    let aws = StandIn::start(move |_, _| match state.load(Ordering::SeqCst) {
-        true => Answer::error(400, "DisabledException", ""),
-        false => Answer::Moto,
-    });
+    let (key, aws) = (Moto::shared().create_key(), StandIn::aws());
     let (file, secrets) = (key.encrypt("s.yaml", PLAIN), secrets(aws.env()));
     request(&secrets, CacheUse::Refresh, &file).unwrap();
-    disabled.store(true, Ordering::SeqCst);
+    key.disable();
     assert_eq!(request(&secrets, CacheUse::Normal, &file).unwrap(), PLAIN);
     assert_eq!(aws.requests().len(), 1);
     for cache in [CacheUse::Bypass, CacheUse::Refresh, CacheUse::Normal] {
@@ -111,7 +103,7 @@ fn a_refresh_sees_a_disabled_key_and_so_does_every_later_request() {
             &["the key is disabled"],
         );
     }
-    disabled.store(false, Ordering::SeqCst);
+    key.enable();
     assert_eq!(request(&secrets, CacheUse::Normal, &file).unwrap(), PLAIN);
 }
 

@@ -205,6 +205,12 @@ fn files_open_however_an_editor_saved_them() {
             format!("\n{}", text.trim_end()).into_bytes(),
             format!("{text}\n\n").into_bytes(),
         ];
+        if case.name.starts_with("basic.") {
+            let spaced = text.replace("2026-12-25T", "2026-12-25 ");
+            assert_ne!(spaced, text);
+            saved.push(spaced.into_bytes());
+            saved.push(text.replacen('\n', "\r\n", 5).into_bytes());
+        }
         if text.starts_with('{') {
             saved.push(text.replace('\t', "  ").into_bytes());
             saved.push(text.replace(['\t', '\n'], "").into_bytes());

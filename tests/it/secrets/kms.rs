@@ -134,14 +134,14 @@ fn each_lasting_fault_has_its_own_words_and_is_not_retried() {
         &error,
         &[&format!("{start}wrong encryption context"), identity],
     );
-    let disabled = StandIn::start(|_, _| Answer::error(400, "DisabledException", ""));
-    let error = decrypt(&file).envs(disabled.env()).err();
+    key.disable();
+    let error = decrypt(&file).envs(aws.env()).err();
     assert_has(&error, &[&format!("{start}the key is disabled"), identity]);
     let error = decrypt(file.replace("kms:eu-west-1", "kms:example.test/x"))
         .envs(aws.env())
         .err();
     assert_has(&error, &["not a KMS ARN"]);
-    assert_eq!((aws.requests().len(), disabled.requests().len()), (1, 1));
+    assert_eq!(aws.requests().len(), 2);
 
     let denying = StandIn::start(|_, _| {
         Answer::error(400, "AccessDeniedException", "No key policy allows it.")

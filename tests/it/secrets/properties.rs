@@ -27,6 +27,15 @@ fn agrees_with_sops(name: &str, count: u64, make: fn(&mut Random) -> String) {
     let key = AgeKey::new();
     let session = session(&key);
     let (mut ours, mut theirs, mut total) = (Vec::new(), Vec::new(), 0);
+    // In a list within a list, sops moves some comments and loses others.
+    let bare = |text: &str| {
+        let words = text
+            .replace("# a note", "")
+            .replace("# sops:mark", "")
+            .replace("# beside", "");
+        words.split_whitespace().collect::<String>()
+    };
+    let mut exact = 0;
     for (seed, mut random) in seeds(count) {
         total += 1;
         let plain = make(&mut random);
@@ -41,16 +50,20 @@ fn agrees_with_sops(name: &str, count: u64, make: fn(&mut Random) -> String) {
         let native = native.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{file}"));
         let native = String::from_utf8(native).unwrap();
         assert!(
-            native == sops.stdout,
+            native == sops.stdout || name.ends_with(".yaml") && bare(&native) == bare(&sops.stdout),
             "seed {seed}\n{native}-- sops:\n{}-- from:\n{file}",
             sops.stdout
         );
+        exact += usize::from(native == sops.stdout);
         ours.push(open_as(&session, name, file.as_bytes(), Form::Values).unwrap());
         // helm refuses a raw DEL, which sops leaves in JSON.
         theirs.push(sops.stdout.replace('\u{7f}', "\\u007f").into_bytes());
     }
-    println!("sops read back {} of {total} files", ours.len());
-    assert!(ours.len() * 4 >= total * 3);
+    println!(
+        "sops read back {} of {total} files; {exact} match to the byte",
+        ours.len()
+    );
+    assert!(ours.len() * 4 >= total * 3 && exact * 10 >= ours.len() * 9);
     if name.ends_with(".yaml") || name.ends_with(".json") {
         for helm in Helm::BOTH {
             for (ours, theirs) in helm_sees(helm, &ours).iter().zip(helm_sees(helm, &theirs)) {
