@@ -20,6 +20,8 @@ pub struct Known {
     /// Sorted by `prepare`, and then walked like a trie.
     secrets: Vec<Zeroizing<Vec<u8>>>,
     sorted: usize,
+    /// By [`start_index`], whether some secret starts so. It spares most walks.
+    starts: Vec<bool>,
     /// The keys that hold a trivial value.
     trivial_keys: BTreeSet<String>,
 }
@@ -87,16 +89,30 @@ impl Known {
             self.secrets.sort_by(|a, b| a.as_slice().cmp(b));
             self.secrets.dedup();
             self.sorted = self.secrets.len();
+            self.starts.resize(1 << 16, false);
+            for secret in &self.secrets {
+                let first = start_index(secret);
+                let count = if secret.len() == 1 { 256 } else { 1 };
+                self.starts[first..first + count].fill(true);
+            }
         }
         self.sorted > 0
     }
 
     /// `is_value`: all of `text` is one value, so it is no word in a sentence.
     pub fn find(&self, text: &[u8], is_value: bool) -> Vec<Range<usize>> {
-        let maps = printed_maps(text);
+        let maps = if text.contains(&b'[') {
+            printed_maps(text)
+        } else {
+            Vec::new()
+        };
         let mut ranges = Vec::new();
         let mut start = 0;
         while start < text.len() {
+            if !self.starts[start_index(&text[start..])] {
+                start += 1;
+                continue;
+            }
             let mut end = start;
             let common = self.walk(&text[start..], |length| {
                 if self.shows(text, start..start + length, &maps, is_value) {
@@ -182,6 +198,12 @@ impl Known {
         let word = &key[key.len() - key.iter().rev().take_while(in_key).count()..];
         str::from_utf8(word).is_ok_and(|word| self.trivial_keys.contains(word))
     }
+}
+
+/// The first two bytes of `text` as a number.
+fn start_index(text: &[u8]) -> usize {
+    let byte = |at| text.get(at).copied().map_or(0, usize::from);
+    byte(0) << 8 | byte(1)
 }
 
 fn is_boolean(text: &[u8]) -> bool {

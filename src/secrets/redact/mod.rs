@@ -70,7 +70,9 @@ impl Redactor {
 
 fn search(known: &Known, text: &[u8], is_value: bool, layers: usize) -> Vec<Range<usize>> {
     let mut ranges = known.find(text, is_value);
-    if layers > 0 {
+    // Most words decode as base64, to a few bytes of noise that can hide nothing further.
+    let noise = text.len() < 16 && str::from_utf8(text).is_err();
+    if layers > 0 && !noise {
         Reading::each(text, |reading| {
             let found = search(
                 known,
