@@ -23,7 +23,7 @@ const METADATA_NAMES: [&str; 4] = [
 /// A name that resolves to a forbidden address.
 #[derive(Debug, thiserror::Error)]
 #[error("link-local or metadata address")]
-pub(super) struct Forbidden;
+pub(crate) struct Forbidden;
 
 fn is_forbidden(address: IpAddr) -> bool {
     let v4 = |high: u16, low: u16| {
@@ -44,7 +44,7 @@ fn is_forbidden(address: IpAddr) -> bool {
 }
 
 /// Judges an `http(s)` URL's host as it is written.
-pub(super) fn check_host(url: &Url) -> Result<(), Forbidden> {
+pub(crate) fn check_host(url: &Url) -> Result<(), Forbidden> {
     let forbidden = match url.host() {
         Some(Host::Ipv4(address)) => is_forbidden(address.into()),
         Some(Host::Ipv6(address)) => is_forbidden(address.into()),

@@ -24,6 +24,7 @@ mod user;
 mod version;
 
 pub use access::ecr_registry;
+pub(crate) use address::check_host;
 pub use dependencies::dependency_urls;
 pub use error::Error;
 pub use files::ChartFiles;

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::super::policy;
 use super::{Failure, Keys, Question, Throwaway, Unwrapped};
+use crate::charts;
 use crate::config::Scope;
 use crate::process::Command;
 use crate::sops::ServiceKey;
@@ -111,17 +112,9 @@ fn write_stub(directory: &Path, key: &ServiceKey, throwaway: &Throwaway) -> std:
     std::fs::write(directory.join(RULES), rules.to_string())
 }
 
+/// Some keys' names are URLs that the file's author chose.
 fn is_link_local(id: &str) -> bool {
-    match url::Url::parse(id).as_ref().map(url::Url::host) {
-        Ok(Some(url::Host::Ipv4(address))) => address.is_link_local(),
-        Ok(Some(url::Host::Ipv6(address))) => {
-            address.is_unicast_link_local()
-                || address
-                    .to_ipv4_mapped()
-                    .is_some_and(|v4| v4.is_link_local())
-        }
-        _ => false,
-    }
+    url::Url::parse(id).is_ok_and(|url| url.has_host() && charts::check_host(&url).is_err())
 }
 
 /// The key service's own words, which sops frames with `|`, without its log lines and their times.
