@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use zeroize::Zeroizing;
 
+/// Undoes an escape at the start of some text, and says how many bytes it read and wrote.
+type Step = fn(&[u8], &mut [u8; 4]) -> Option<(usize, usize)>;
+
 /// What a stretch of text stands for.
 pub struct Reading {
     pub text: Zeroizing<Vec<u8>>,
@@ -17,10 +20,7 @@ impl Reading {
     /// Calls `visit` with every reading that differs from `source`.
     pub fn each(source: &[u8], mut visit: impl FnMut(&Self)) {
         for (triggers, step) in [
-            (
-                &b"\\"[..],
-                unescape as fn(&[u8], &mut [u8; 4]) -> Option<(usize, usize)>,
-            ),
+            (&b"\\"[..], unescape as Step),
             (b"%'", unquote),
             (b"\n", unfold),
         ] {
@@ -64,11 +64,7 @@ impl Reading {
         self.sources.push(source.start as u32..source.end as u32);
     }
 
-    /// `step` says how many bytes it read and how many it wrote.
-    fn rewrite(
-        source: &[u8],
-        step: fn(&[u8], &mut [u8; 4]) -> Option<(usize, usize)>,
-    ) -> Option<Self> {
+    fn rewrite(source: &[u8], step: Step) -> Option<Self> {
         let mut reading = Self::new(source.len(), false);
         let mut at = 0;
         while at < source.len() {
