@@ -8,7 +8,7 @@ use super::fixture::*;
 use crate::support::{Cmd, Repo, tools, wait_for, wait_until};
 
 fn render_on_a_terminal(repo: &Repo) -> (Cmd, Child) {
-    let mut command = Cmd::new("script")
+    let command = Cmd::new("script")
         .args([
             "--quiet",
             "--return",
@@ -18,6 +18,8 @@ fn render_on_a_terminal(repo: &Repo) -> (Cmd, Child) {
         ])
         .env("TIPHYS", tools::binary())
         .dir(repo);
+    let temp = command.home().join("tmp");
+    let mut command = command.env("ARGOCD_CMP_WORKDIR", temp);
     let child = command
         .raw()
         .stdin(Stdio::piped())
@@ -45,6 +47,7 @@ fn ctrl_c_ends_every_program_and_leaves_no_file() {
         Some(descendants(child.id())).filter(|all| all.iter().any(|process| process.name == "tail"))
     });
     let temp = command.home().join("tmp");
+    assert!(!entries(&temp).is_empty());
     child.stdin.as_mut().unwrap().write_all(b"\x03").unwrap();
     assert!(!wait_for("the command to end", || child.try_wait().unwrap()).success());
     wait_until("its programs to end", || {
