@@ -13,6 +13,8 @@ mod ecr;
 
 mod install;
 
+mod manual;
+
 mod render;
 
 mod secrets;

@@ -2,6 +2,7 @@
 
 mod caches;
 mod chart;
+mod credentials;
 mod faults;
 mod helmfile;
 mod migration;

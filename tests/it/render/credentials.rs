@@ -1,0 +1,110 @@
+//! Credentials that reach a helmfile only where the operator says so.
+
+use super::{fails, helmfile_repo, one_release};
+use crate::support::chart_repository::Reply;
+use crate::support::{App, ArgoCd, ChartRepository, Moto, Repo, RepoServer, Sidecar, scratch};
+
+/// Serves a repository's commits by git's plain HTTP protocol, below any name, to `login` alone.
+fn git_host(repo: &Repo, login: &'static str) -> ChartRepository {
+    let (host, git_dir) = (ChartRepository::start(), repo.join(".git"));
+    host.intercept(move |request| {
+        let file = request.path.split_once(".git/")?.1.split('?').next()?;
+        Some(match std::fs::read(git_dir.join(file)) {
+            _ if request.basic().as_deref() != Some(login) => Reply::challenge(),
+            Ok(bytes) => Reply::new(200, bytes),
+            Err(_) => Reply::new(404, ""),
+        })
+    });
+    host
+}
+
+#[test]
+fn a_git_source_gets_the_apps_credentials_on_its_own_host_if_allowed() {
+    let repo = Repo::new();
+    let [own, other] = [(); 2].map(|()| git_host(&repo, "deploy:hunter2-token"));
+    let release = |host: &ChartRepository| {
+        format!(
+            "releases: [{{name: web, chart: 'git::{}/charts.git@chart?ref=main'}}]",
+            host.url()
+        )
+    };
+    repo.chart("chart")
+        .write("own/helmfile.yaml", release(&own))
+        .write("other/helmfile.yaml", release(&other));
+    let commit = repo.commit();
+    repo.git(["update-server-info"]);
+
+    let shared = scratch();
+    let socket = shared.path().join("askpass.sock");
+    let ports = [&own, &other]
+        .map(|host| host.host().rsplit(':').next().unwrap().to_owned())
+        .join(", ");
+    let config =
+        format!("ports: [{ports}]\nprojects: {{trusted: {{gitCredentials: true}}, default: {{}}}}");
+    let sidecar = Sidecar::builder()
+        .config(&config)
+        .env("ARGOCD_ASK_PASS_SOCK", &socket)
+        .start();
+    let server = RepoServer::builder(ArgoCd::V3)
+        .sockets(sidecar.sockets())
+        .with(|command| {
+            command
+                .env("ARGOCD_ASK_PASS_SOCK", &socket)
+                .on_path("argocd", ArgoCd::V3.path())
+        })
+        .start();
+    let app = |path| {
+        App::new(&repo, path)
+            .remote(
+                &format!("{}/apps.git", own.url()),
+                "deploy",
+                "hunter2-token",
+            )
+            .revision(&commit)
+    };
+
+    assert_eq!(
+        server
+            .generate(&app("own").project("trusted"))
+            .unwrap()
+            .config("web", "greeting"),
+        "hello"
+    );
+    fails(server.generate(&app("own")), &["gitCredentials"]);
+    fails(
+        server.generate(&app("other").project("trusted")),
+        &["could not read Username"],
+    );
+    assert!(
+        other.count("charts.git") > 0
+            && other
+                .requests()
+                .iter()
+                .all(|request| request.basic().is_none())
+    );
+    assert!(!sidecar.logs().contains("hunter2-token"));
+}
+
+#[test]
+fn aws_credentials_are_those_of_the_projects_role_and_only_if_allowed() {
+    let repo = helmfile_repo(&one_release(
+        r#"values: [{greeting: '{{ env "AWS_ACCESS_KEY_ID" }}'}]"#,
+    ));
+    let role = format!("arn:aws:iam::{}:role/helmfile-values", Moto::ACCOUNT);
+    let config =
+        format!("projects: {{trusted: {{awsCredentials: true, role: '{role}'}}, default: {{}}}}");
+    let sidecar = Sidecar::builder()
+        .envs(Moto::shared().env())
+        .config(&config)
+        .start();
+    let seen = |project| {
+        sidecar
+            .generate(&App::new(&repo, ".").project(project))
+            .unwrap()
+            .config("web", "greeting")
+            .to_owned()
+    };
+    assert_eq!(seen("default"), "");
+    assert!(seen("trusted").starts_with("ASIA"));
+    assert_eq!(Moto::shared().count("AssumeRole", "helmfile-values"), 1);
+}
