@@ -28,4 +28,5 @@ pub mod workspace;
 
 // Base.
 pub mod config;
+pub mod task;
 pub mod telemetry;
