@@ -8,7 +8,7 @@ mod reference;
 mod session;
 
 pub use error::Error;
-pub use redact::Redactor;
+pub use redact::{Redactor, replace_ranges};
 pub use reference::Reference;
 pub use session::{Opened, Session};
 

@@ -1,10 +1,8 @@
 //! Hides secrets in objects, and leaves the text around them readable.
 
-use std::ops::Range;
-
 use super::Part;
 use crate::manifest::{Content, Identity, Node, Scalar};
-use crate::secrets::Redactor;
+use crate::secrets::{Redactor, replace_ranges};
 
 /// Holds a whole earlier copy of the object.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -78,8 +76,13 @@ impl<'a> Mask<'a> {
             }
             Content::Sequence(items) => items.iter_mut().for_each(|item| self.node(item, false)),
             Content::Mapping(entries) => {
+                // A container's variable has its key beside its value.
+                let name = entries.iter().find(|(key, _)| key.text() == "name");
+                let name = name.map(|(_, name)| name.text().to_owned());
                 for (key, value) in entries {
-                    if whole || reveals_secrets(key.text(), value.text()) {
+                    let label = name.as_deref().filter(|_| key.text() == "value");
+                    let label = label.unwrap_or(key.text());
+                    if whole || label == LAST_APPLIED || is_hash(label, value.text()) {
                         *value = Scalar::string((self.stand_in)(&value.to_yaml())).into();
                     } else {
                         self.node(value, false);
@@ -91,31 +94,53 @@ impl<'a> Mask<'a> {
     }
 
     fn replace(&mut self, text: &str) -> Option<String> {
-        let mut found: Vec<Range<usize>> =
-            self.redactors.iter().flat_map(|it| it.find(text)).collect();
-        found.sort_by_key(|range| range.start);
-        found.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
-        let mut masked = String::new();
-        let mut from = 0;
-        for range in &found {
-            let start = text.floor_char_boundary(range.start).max(from);
-            masked.push_str(&text[from..start]);
-            from = text.ceil_char_boundary(range.end);
-            masked.push_str(&(self.stand_in)(&text[start..from]));
-        }
-        (!found.is_empty()).then(|| masked + &text[from..])
+        let found: Vec<_> = self.redactors.iter().flat_map(|it| it.find(text)).collect();
+        (!found.is_empty()).then(|| replace_ranges(text, found, &mut self.stand_in))
     }
 }
 
 /// A chart's `checksum/secret` annotation would let a reader test guesses at the secret.
-fn reveals_secrets(key: &str, value: &str) -> bool {
-    let is_digest = value.len() >= 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let names = |word| key.to_ascii_lowercase().contains(word);
-    key == LAST_APPLIED || (is_digest && (names("checksum") || names("secret")))
+fn is_hash(key: &str, value: &str) -> bool {
+    let runs = value.split(|c: char| !c.is_ascii_hexdigit());
+    let digits = runs.map(str::len).max().unwrap_or(0);
+    if digits < 8 || value.trim().contains(char::is_whitespace) {
+        return false;
+    }
+    // `shard` and `shared` name no hash.
+    let key = key.to_ascii_lowercase().replace("shar", " ");
+    let names = |words: &[&str]| words.iter().any(|word| key.contains(word));
+    let of_image = value.contains("@sha256:")
+        || key == "digest" && value.starts_with("sha256:")
+        || names(&["image"]) && !names(&["checksum", "hash", "secret"]);
+    !of_image
+        && (names(&["checksum", "hash", "sha", "digest"])
+            || names(&["secret"]) && digits >= 32 && digits == value.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hashes_are_hidden_and_image_digests_are_not() {
+        for (text, hidden) in [
+            ("config-hash: 0123abcd", true),
+            ("checksum/secret: 0123abcd0123abcd", true),
+            ("checksum/secret: sha256:0123abcd", true),
+            ("configSHA: v1-0123abcd", true),
+            ("digest: 0123abcd", true),
+            ("{name: CONFIG_HASH, value: 0123abcd}", true),
+            ("{name: COMMIT, value: 0123abcd}", false),
+            ("hash: 0123abc", false),
+            ("shared: 0123abcd", false),
+            ("secretName: tls-0123abcd", false),
+            ("digest: sha256:0123abcd", false),
+            ("imageDigest: sha256:0123abcd", false),
+            ("sha: nginx@sha256:0123abcd", false),
+        ] {
+            let mut node = crate::manifest::parse_file(text).unwrap().remove(0);
+            Mask::new([]).node(&mut node, false);
+            assert_eq!(!node.to_yaml().contains("0123abc"), hidden, "{text}");
+        }
+    }
 }

@@ -76,7 +76,16 @@ impl Known {
         }
     }
 
+    /// Where a template leaves a secret unquoted, YAML keeps only what stands before a comment.
     fn push(&mut self, secret: &[u8], least: usize) {
+        self.push_whole(secret, least);
+        let comment = |pair: &[u8]| matches!(pair, b" #" | b"\t#");
+        if let Some(end) = secret.windows(2).position(comment) {
+            self.push_whole(trim(&secret[..end], b" \t\"'"), least);
+        }
+    }
+
+    fn push_whole(&mut self, secret: &[u8], least: usize) {
         let repeated = self.secrets.last().is_some_and(|last| **last == secret);
         if secret.trim_ascii().len() >= least && !repeated {
             self.secrets.push(Zeroizing::new(secret.to_vec()));

@@ -11,9 +11,10 @@ mod url;
 mod tests;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::sops::Secret;
+use crate::task::lock;
 use known::Known;
 use reading::Reading;
 
@@ -28,11 +29,11 @@ pub struct Redactor(Arc<Mutex<Known>>);
 impl Redactor {
     /// Adds a credential that came from elsewhere.
     pub fn add(&self, secret: &str) {
-        self.known().add("", secret.as_bytes());
+        lock(&self.0).add("", secret.as_bytes());
     }
 
     pub(super) fn add_decrypted(&self, secrets: &[Secret]) {
-        let mut known = self.known();
+        let mut known = lock(&self.0);
         secrets
             .iter()
             .for_each(|secret| known.add(&secret.key, &secret.text));
@@ -42,30 +43,39 @@ impl Redactor {
     pub fn redact(&self, text: &str) -> String {
         let mut ranges = self.search(text, false);
         ranges.extend(url::credentials(text));
-        let (mut masked, mut done) = (String::new(), 0);
-        for range in merge(text, ranges) {
-            masked.extend([&text[done..range.start], MASK]);
-            done = range.end;
-        }
-        masked + &text[done..]
+        replace_ranges(text, ranges, |_| MASK.to_owned())
     }
 
-    /// For `--mask-secrets`: the byte ranges of one manifest scalar's value that hold a decrypted value, plain or encoded.
+    /// For `--mask-secrets`: the byte ranges of one manifest scalar's value that hold a decrypted
+    /// value, plain or encoded, or a URL's password.
     pub fn find(&self, scalar: &str) -> Vec<Range<usize>> {
-        merge(scalar, self.search(scalar, true))
+        let mut ranges = self.search(scalar, true);
+        ranges.extend(url::passwords(scalar));
+        merge(scalar, ranges)
     }
 
     fn search(&self, text: &str, is_value: bool) -> Vec<Range<usize>> {
-        let mut known = self.known();
+        let mut known = lock(&self.0);
         if !known.prepare() {
             return Vec::new();
         }
         search(&known, text.as_bytes(), is_value, LAYERS)
     }
+}
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+/// `text` with a stand-in for each of `ranges`. Those that overlap or touch count as one.
+pub fn replace_ranges(
+    text: &str,
+    ranges: Vec<Range<usize>>,
+    mut stand_in: impl FnMut(&str) -> String,
+) -> String {
+    let (mut masked, mut done) = (String::new(), 0);
+    for range in merge(text, ranges) {
+        masked.push_str(&text[done..range.start]);
+        done = range.end;
+        masked.push_str(&stand_in(&text[range]));
     }
+    masked + &text[done..]
 }
 
 fn search(known: &Known, text: &[u8], is_value: bool, layers: usize) -> Vec<Range<usize>> {

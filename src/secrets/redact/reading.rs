@@ -22,6 +22,8 @@ impl Reading {
         for (triggers, step) in [
             (&b"\\"[..], unescape as Step),
             (b"%'", unquote),
+            (b"+", unquery),
+            (b"&", unhtml),
             (b"\n", unfold),
         ] {
             if source.iter().any(|byte| triggers.contains(byte))
@@ -182,6 +184,35 @@ fn unquote(text: &[u8], out: &mut [u8; 4]) -> Option<(usize, usize)> {
     }
     out[0] = hex(text.strip_prefix(b"%")?, 0..2)? as u8;
     Some((3, 1))
+}
+
+/// A URL's query, where `+` is a space.
+fn unquery(text: &[u8], out: &mut [u8; 4]) -> Option<(usize, usize)> {
+    match text.first()? {
+        b'+' => {
+            out[0] = b' ';
+            Some((1, 1))
+        }
+        b'%' => unquote(text, out),
+        _ => None,
+    }
+}
+
+/// The character references of HTML and XML.
+fn unhtml(text: &[u8], out: &mut [u8; 4]) -> Option<(usize, usize)> {
+    let rest = text.strip_prefix(b"&")?;
+    let length = rest.iter().take(10).position(|byte| *byte == b';')?;
+    let character = match &rest[..length] {
+        b"amp" => '&',
+        b"lt" => '<',
+        b"gt" => '>',
+        b"quot" => '"',
+        b"apos" => '\'',
+        [b'#', b'x' | b'X', ..] => char::from_u32(hex(rest, 2..length)?)?,
+        [b'#', digits @ ..] => char::from_u32(str::from_utf8(digits).ok()?.parse().ok()?)?,
+        _ => return None,
+    };
+    Some((length + 2, character.encode_utf8(out).len()))
 }
 
 /// A long YAML string, folded at a space.

@@ -152,3 +152,26 @@ fn no_random_secret_survives_in_random_text() {
         }
     }
 }
+
+#[test]
+fn finds_what_templates_and_yaml_make_of_a_secret() {
+    let redactor = knowing(&[
+        ("a", "correct horse+2"),
+        ("b", "Tr0ub&<d'or>\"2"),
+        ("c", "Zebra99x2 #k"),
+        ("d", "user: app\ntoken: t0ken\t# old\n"),
+    ]);
+    for (text, masked) in [
+        ("q=correct+horse%2B2&a=b+c", "q=*&a=b+c"),
+        ("&lt;Tr0ub&amp;&lt;d&#39;or&gt;&#34;2", "&lt;*"),
+        ("Tr0ub&#x26;&lt;d&apos;or&gt;&quot;2 &#x; &", "* &#x; &"),
+        ("Zebra99x2", "*"),
+        ("t0ken", "*"),
+        ("db://me:unknown@h?token=a:b", "db://me:*@h?token=*"),
+        ("https://ghp_a:x-oauth-basic@h", "https://*@h"),
+        ("docker://nginx:1@sha256:ab", "docker://nginx:1@sha256:ab"),
+    ] {
+        let found = redactor.find(text);
+        assert_eq!(super::replace_ranges(text, found, |_| "*".into()), masked);
+    }
+}

@@ -42,6 +42,20 @@ pub fn credentials(text: &str) -> Vec<Range<usize>> {
     ranges
 }
 
+/// As [`credentials`], without the user's name before a password and the image's before a digest.
+pub fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let all = credentials(text).into_iter();
+    all.filter(|range| !text[range.end..].starts_with("@sha256:"))
+        .map(|range| match text[range.clone()].split_once(':') {
+            // Before these two, the name is a token.
+            Some((_, "" | "x-oauth-basic")) => range,
+            Some((user, _)) if text[..range.start].ends_with("://") => {
+                range.start + user.len() + 1..range.end
+            }
+            _ => range,
+        })
+}
+
 fn is_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace(['_', '-'], "");
     name == "sig" || SECRET_WORDS.iter().any(|word| name.contains(word))
