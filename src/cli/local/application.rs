@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 
 use super::Flags;
 use super::fields::{self, Field};
-use super::source::Source;
+use super::source::{Ref, Source, repository};
 use crate::manifest::{self, Node};
 
 pub struct Application {
@@ -18,8 +18,8 @@ pub struct Application {
     pub project: String,
     /// Those that give manifests.
     pub sources: Vec<Source>,
-    /// The names under which sources lend their files, as in `$values/file.yaml`.
-    pub refs: Vec<String>,
+    /// Those that lend their files.
+    pub refs: Vec<Ref>,
 }
 
 impl Application {
@@ -62,9 +62,11 @@ impl Application {
         if listed.is_empty() {
             listed.push(spec.get("source"));
         }
+        let sources = sources(&listed, flags)?;
         let refs = listed
             .iter()
-            .filter_map(|source| source.get("ref").word().transpose());
+            .filter_map(|field| Ref::read(field, &sources).transpose())
+            .collect::<anyhow::Result<_>>()?;
         Ok(Self {
             name,
             namespace: spec
@@ -74,10 +76,8 @@ impl Application {
                 .unwrap_or_default()
                 .to_owned(),
             project: spec.get("project").word()?.unwrap_or("default").to_owned(),
-            refs: refs
-                .map(|name| Ok(name?.to_owned()))
-                .collect::<anyhow::Result<_>>()?,
-            sources: sources(&listed, flags)?,
+            refs,
+            sources,
         })
     }
 
@@ -154,14 +154,7 @@ fn sources(listed: &[Field], flags: &Flags) -> anyhow::Result<Vec<Source>> {
         bail!("no source has a path or a chart");
     }
     let local = sources.iter().filter(|source| source.chart.is_none());
-    let repositories: BTreeSet<_> = local
-        .map(|source| {
-            source
-                .repo_url
-                .trim_end_matches('/')
-                .trim_end_matches(".git")
-        })
-        .collect();
+    let repositories: BTreeSet<_> = local.map(|source| repository(&source.repo_url)).collect();
     if repositories.len() > 1 {
         bail!(
             "its sources are in {} git repositories, and only one is checked out here; \

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::fields::Field;
 use super::flags::kube_version;
 use super::request::Inputs;
-use super::source::Source;
+use super::source::{Ref, Source};
 use crate::secrets::Reference;
 
 const FIELDS: [&str; 15] = [
@@ -33,7 +33,7 @@ const FIELDS: [&str; 15] = [
 pub fn translate(
     helm: &Field,
     source: &Source,
-    refs: &[String],
+    refs: &[Ref],
     repo: &Path,
     inputs: &mut Inputs,
 ) -> anyhow::Result<()> {
@@ -71,7 +71,18 @@ pub fn translate(
 
     let optional = helm.get("ignoreMissingValueFiles").flag()?;
     let mut files = Vec::new();
+    let mut first_ref = None;
     for file in helm.get("valueFiles").texts()? {
+        if let Some((lender, _)) = split_ref(file.trim(), refs)
+            && (lender.is_elsewhere
+                || first_ref.get_or_insert(lender).repository != lender.repository)
+        {
+            bail!(
+                "the value file {file} is in another git repository than the app's other files, \
+                 and only one is checked out here; use `argocd app manifests`, or render a copy of \
+                 the Application that names local files"
+            );
+        }
         let file = value_file(file.trim(), source, refs, inputs)?;
         let local = match Reference::parse(&file) {
             Ok(Reference::File { location, .. }) if !location.contains("://") => Some(location),
@@ -85,18 +96,22 @@ pub fn translate(
     read_cluster(helm, inputs)
 }
 
+/// The source and the path of a `$ref/path`.
+fn split_ref<'a>(file: &'a str, refs: &'a [Ref]) -> Option<(&'a Ref, &'a str)> {
+    let (name, below) = file.strip_prefix('$')?.split_once('/')?;
+    Some((refs.iter().find(|known| known.name == name)?, below))
+}
+
 /// The file relative to the source's directory. A `$ref` is taken to be the repository at hand.
 fn value_file(
     file: &str,
     source: &Source,
-    refs: &[String],
+    refs: &[Ref],
     inputs: &Inputs,
 ) -> anyhow::Result<String> {
     let is_level = |part: &Component| matches!(part, Component::Normal(_));
     let root = "../".repeat(source.path.components().filter(is_level).count());
-    if let Some((name, below)) = file.strip_prefix('$').and_then(|rest| rest.split_once('/'))
-        && refs.iter().any(|known| known == name)
-    {
+    if let Some((_, below)) = split_ref(file, refs) {
         return Ok(root + &inputs.expand(below));
     }
     let file = inputs.expand(file);

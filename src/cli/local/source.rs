@@ -22,6 +22,37 @@ pub struct Source {
     fields: Node<'static>,
 }
 
+/// A source that lends its files to the others, as in `$values/file.yaml`.
+pub struct Ref {
+    pub name: String,
+    /// See [`repository`].
+    pub repository: String,
+    /// Whether a source with a `path` shows that the checkout is of another repository.
+    pub is_elsewhere: bool,
+}
+
+impl Ref {
+    /// `None` for a source without a `ref`. `sources` are those that will be rendered.
+    pub fn read(field: &Field, sources: &[Source]) -> anyhow::Result<Option<Self>> {
+        let Some(name) = field.get("ref").word()? else {
+            return Ok(None);
+        };
+        let own = repository(field.get("repoURL").word()?.unwrap_or_default());
+        let differs = |it: &Source| it.chart.is_none() && repository(&it.repo_url) != own;
+        Ok(Some(Self {
+            name: name.to_owned(),
+            is_elsewhere: sources.iter().any(differs),
+            repository: own,
+        }))
+    }
+}
+
+/// A `repoURL` in the form in which two are compared.
+pub fn repository(url: &str) -> String {
+    let url = url.trim_end_matches('/').trim_end_matches(".git");
+    url.to_lowercase()
+}
+
 impl Source {
     pub fn for_directory(path: &Path) -> Self {
         let plugin = (Scalar::string("plugin").into(), empty_mapping());

@@ -170,6 +170,13 @@ fn every_source_of_this_repository_is_rendered() {
     assert_eq!(objects.config("one", "greeting"), "lent");
     assert_eq!(objects.config("two", "greeting"), "hello");
 
+    let foreign = text.replace("a, ref:", "c, ref:");
+    assert_has(
+        &render(&repo, &foreign, "").err(),
+        &["$values/values/prod.yaml is in another git repository"],
+    );
+    assert_eq!(render(&repo, &foreign, "--source 3").objects().len(), 2);
+
     let text = text.replace("a.git", "b");
     assert_has(&render(&repo, &text, "").err(), &["--source NUMBER"]);
     assert_eq!(render(&repo, &text, "--source 3").objects().len(), 2);
