@@ -5,7 +5,7 @@
 )]
 
 use std::io;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_config::profile::ProfileSet;
@@ -14,6 +14,7 @@ use aws_config::profile::profile_file::{ProfileFileKind, ProfileFiles};
 use super::error::root_cause;
 use super::{Aws, Error};
 use crate::config::parse_bool;
+use crate::task::lock;
 
 /// A mounted `~/.aws` can change; it is read again after this long.
 const REREAD: Duration = Duration::from_secs(5);
@@ -37,11 +38,7 @@ impl Aws {
         if self.profiles().await?.parsed.get_profile(name).is_some() {
             return Ok(Some(name));
         }
-        let mut logged = self
-            .0
-            .absent_profiles
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut logged = lock(&self.0.absent_profiles);
         let name: String = name.chars().take(128).collect();
         if logged.len() < 1000 && logged.insert(name.clone()) {
             tracing::warn!(

@@ -1,7 +1,7 @@
 //! One request's decryptions.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use futures::FutureExt;
 use secrecy::SecretString;
@@ -11,6 +11,7 @@ use super::keys::{Keys, Locked, Throwaway, Unlocked};
 use super::{Error, Form, Plaintext, Redactor, sops_limits};
 use crate::config::Scope;
 use crate::sops::{self, Decrypted, File, Metadata, WrappedKey};
+use crate::task::{blocking, lock};
 use crate::telemetry::{Phase, metrics};
 
 /// Work on a larger file than this leaves the async threads.
@@ -139,7 +140,7 @@ impl Session {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.state)
     }
 
     fn throwaway(&self) -> &Throwaway {
@@ -158,7 +159,10 @@ impl Session {
         }
         let limits = sops_limits(&self.0.scope.config.limits);
         let (name, bytes) = (name.to_owned(), bytes.to_vec());
-        compute(bytes.len(), move || File::parse(&name, &bytes, limits)).await
+        compute(bytes.len() > INLINE_SIZE, move || {
+            File::parse(&name, &bytes, limits)
+        })
+        .await
     }
 
     async fn data_key(&self, metadata: &Metadata) -> Result<Arc<Unlocked>, Locked> {
@@ -176,16 +180,7 @@ impl Session {
         self.data_key(file.metadata()).await.map_err(|cause| {
             if let Some(key) = cause.refused_key() {
                 metrics::refusal("policy");
-                let (project, app, revision) = (&scope.project, &scope.app, &scope.revision);
-                tracing::info!(
-                    audit = true,
-                    project,
-                    app,
-                    revision,
-                    file = name,
-                    key,
-                    "decryption refused"
-                );
+                self.audit(name, key, "decryption refused");
             }
             let file = name.to_owned();
             Error::Keys { file, cause }
@@ -206,7 +201,8 @@ impl Session {
             .progress
             .step(Phase::Decrypt, format!("decrypting {name}"));
         let (session, key) = (self.clone(), unlocked.opened_by.clone());
-        let output = compute(size, move || {
+        let long = size > INLINE_SIZE || file.metadata().has_regex_rule();
+        let output = compute(long, move || {
             let decrypted = file.decrypt(&unlocked.data_key)?;
             session.0.redactor.add_decrypted(decrypted.secrets());
             session
@@ -221,18 +217,15 @@ impl Session {
             key: key.clone(),
         };
         if self.state().opened.insert(opened) {
-            let (project, app, revision) = (&scope.project, &scope.app, &scope.revision);
-            tracing::info!(
-                audit = true,
-                project,
-                app,
-                revision,
-                file = name,
-                key,
-                "decrypted"
-            );
+            self.audit(name, &key, "decrypted");
         }
         Ok(output)
+    }
+
+    fn audit(&self, file: &str, key: &str, event: &str) {
+        let scope = &self.0.scope;
+        let (project, app, revision) = (&scope.project, &scope.app, &scope.revision);
+        tracing::info!(audit = true, project, app, revision, file, key, "{event}");
     }
 }
 
@@ -248,17 +241,7 @@ fn damaged(name: &str) -> impl Fn(sops::Error) -> Error {
     }
 }
 
-async fn compute<T: Send + 'static>(size: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if size <= INLINE_SIZE {
-        return work();
-    }
-    match tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| error.try_into_panic())
-    {
-        Ok(output) => output,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and will drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
+/// Only work that may take long is worth a change of threads.
+async fn compute<T: Send + 'static>(long: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if long { blocking(work).await } else { work() }
 }

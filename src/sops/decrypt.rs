@@ -56,7 +56,7 @@ pub fn decrypt(file: &File, key: &DataKey) -> Result<Decrypted, Error> {
     let mut walk = Walk {
         file,
         cipher: Cipher::new(key),
-        rule: Rule::new(metadata.rule.0, &metadata.rule.1),
+        rule: Rule::new(metadata.rule.0, &metadata.rule.1)?,
         hash: Sha512::new(),
         place: String::new(),
         place_budget: file.limits.size.saturating_mul(4),
@@ -120,14 +120,14 @@ impl Walk<'_> {
                         }
                         _ => None,
                     };
-                    commented |= self.rule.marks_comment(text);
+                    commented |= self.rule.marks_comment(text)?;
                     opened.map_or_else(|| item.clone(), |text| self.comment(text))
                 }
                 Item::Entry(entry) => {
                     let outer = self.place.len();
                     let mut marked = marked || commented;
                     if list_key.is_none() {
-                        marked |= self.rule.marks_key(&entry.key);
+                        marked |= self.rule.marks_key(&entry.key)?;
                         self.place.extend([&entry.key, ":"]);
                     }
                     let mut item = self.entry(entry, list_key, marked)?;

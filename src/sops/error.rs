@@ -14,6 +14,11 @@ pub enum Error {
     /// The file is over the nesting limit.
     #[error("the file is nested deeper than limits.sopsDepth ({0} levels)")]
     TooDeep(usize),
+    /// A regular expression that would take too long on this file.
+    #[error(
+        "the file's encryption rule is too costly to match; encrypt it again with a simpler regular expression, or split it"
+    )]
+    CostlyRule,
     /// git left both sides of a merge in it.
     #[error(
         "merge-conflict markers at line {0}; check out one side and repeat the other's change with `sops edit`"
@@ -83,11 +88,11 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether a configured limit refused the file.
+    /// Whether a limit refused the file.
     pub fn is_limit(&self) -> bool {
         matches!(
             self,
-            Self::TooLarge(_) | Self::Expands(_) | Self::TooDeep(_)
+            Self::TooLarge(_) | Self::Expands(_) | Self::TooDeep(_) | Self::CostlyRule
         )
     }
 }

@@ -11,6 +11,8 @@ use super::{Error, rule};
 
 /// Each key may cost a remote call, so a file cannot list any number of them.
 const MAX_KEYS: usize = 1024;
+/// Bytes in a wrapped key. Each of the recipients inside one costs a key exchange.
+const MAX_ENC: usize = 16 << 10;
 /// Bytes in a suffix or regular expression.
 const MAX_RULE: usize = 16 << 10;
 
@@ -105,6 +107,14 @@ impl WrappedKey {
             Self::Pgp { .. } => "pgp",
             Self::Kms(_) => "kms",
             Self::Service(key) => key.service,
+        }
+    }
+
+    fn enc(&self) -> &str {
+        match self {
+            Self::Age { enc, .. } | Self::Pgp { enc, .. } => enc,
+            Self::Kms(key) => &key.enc,
+            Self::Service(key) => &key.enc,
         }
     }
 
@@ -260,6 +270,9 @@ impl Metadata {
             1..=MAX_KEYS if groups.len() <= 255 => {}
             _ => return Err(damaged("it lists too many keys")),
         }
+        if groups.iter().flatten().any(|key| key.enc().len() > MAX_ENC) {
+            return Err(damaged("a key's `enc` is longer than 16 KiB"));
+        }
         let threshold = match text(block, "shamir_threshold").as_str() {
             _ if groups.len() == 1 => 1,
             "" | "0" => groups.len(),
@@ -295,6 +308,11 @@ impl Metadata {
         })
     }
 
+    /// Whether decrypting runs a regular expression that the file's author chose.
+    pub fn has_regex_rule(&self) -> bool {
+        self.rule.0.ends_with("_regex")
+    }
+
     /// This metadata with one age key in place of all others, as top-level entries in `format`.
     pub(super) fn for_age_key(&self, format: Format, recipient: &str, enc: &str) -> Vec<Item> {
         let prefix = if format == Format::Dotenv {
@@ -328,6 +346,32 @@ impl Metadata {
         match format {
             Format::Dotenv => block,
             _ => vec![entry("sops", Node::Map(block))],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn keys_are_bounded_in_size_and_number() {
+        for kind in ["age", "pgp", "kms", "hc_vault"] {
+            let fault = |count: usize, size: usize| {
+                let keys = vec![json!({ "enc": "x".repeat(size) }); count];
+                let block =
+                    json!({ "mac": "m", "lastmodified": "2020-01-01T00:00:00Z", kind: keys });
+                Metadata::parse(&block).err()
+            };
+            let damaged = |cause: &str| Some(Error::Metadata(cause.into()));
+            assert_eq!((fault(1, MAX_ENC), fault(MAX_KEYS, 1)), (None, None));
+            assert_eq!(
+                fault(1, MAX_ENC + 1),
+                damaged("a key's `enc` is longer than 16 KiB")
+            );
+            assert_eq!(fault(MAX_KEYS + 1, 1), damaged("it lists too many keys"));
         }
     }
 }

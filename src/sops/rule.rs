@@ -2,7 +2,13 @@
 
 use std::fmt::Write;
 
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::Error;
+
+/// Compiled sizes, each with the bytes that it may match in one file. At worst, matching takes
+/// time in proportion to their product.
+const BUDGETS: [(usize, usize); 2] = [(16 << 10, 2 << 20), (256 << 10, 128 << 10)];
 
 /// The metadata fields that set a rule. A file has at most one.
 pub const FIELDS: [&str; 6] = [
@@ -22,42 +28,72 @@ pub struct Rule<'a> {
 
 enum Test<'a> {
     Suffix(&'a str),
-    Key(Regex),
-    Comment(Regex),
+    Key(Expression),
+    Comment(Expression),
     /// sops takes a broken expression to match nothing.
     Never,
 }
 
 impl<'a> Rule<'a> {
-    pub fn new(field: &str, value: &'a str) -> Self {
-        let regex = || Regex::new(&translate(value)?).ok();
+    pub fn new(field: &str, value: &'a str) -> Result<Self, Error> {
         let test = if field.ends_with("_suffix") {
             Test::Suffix(value)
         } else if field.ends_with("_comment_regex") {
-            regex().map_or(Test::Never, Test::Comment)
+            Expression::new(value)?.map_or(Test::Never, Test::Comment)
         } else {
-            regex().map_or(Test::Never, Test::Key)
+            Expression::new(value)?.map_or(Test::Never, Test::Key)
         };
-        Self {
+        Ok(Self {
             encrypts_marked: field.starts_with("encrypted"),
             test,
+        })
+    }
+
+    pub fn marks_key(&mut self, key: &str) -> Result<bool, Error> {
+        match &mut self.test {
+            Test::Suffix(suffix) => Ok(key.ends_with(*suffix)),
+            Test::Key(expression) => expression.matches(key.as_bytes()),
+            Test::Comment(_) | Test::Never => Ok(false),
         }
     }
 
-    pub fn marks_key(&self, key: &str) -> bool {
-        match &self.test {
-            Test::Suffix(suffix) => key.ends_with(suffix),
-            Test::Key(regex) => regex.is_match(key.as_bytes()),
-            Test::Comment(_) | Test::Never => false,
+    pub fn marks_comment(&mut self, text: &[u8]) -> Result<bool, Error> {
+        match &mut self.test {
+            Test::Comment(expression) => expression.matches(text),
+            _ => Ok(false),
         }
-    }
-
-    pub fn marks_comment(&self, text: &[u8]) -> bool {
-        matches!(&self.test, Test::Comment(regex) if regex.is_match(text))
     }
 
     pub fn encrypts(&self, marked: bool) -> bool {
         marked == self.encrypts_marked
+    }
+}
+
+struct Expression {
+    regex: Regex,
+    bytes_left: usize,
+}
+
+impl Expression {
+    /// `None` for a broken one.
+    fn new(go: &str) -> Result<Option<Self>, Error> {
+        let Some(pattern) = translate(go) else {
+            return Ok(None);
+        };
+        for (size, bytes_left) in BUDGETS {
+            match RegexBuilder::new(&pattern).size_limit(size).build() {
+                Ok(regex) => return Ok(Some(Self { regex, bytes_left })),
+                Err(regex::Error::CompiledTooBig(_)) => {}
+                Err(_) => return Ok(None),
+            }
+        }
+        Err(Error::CostlyRule)
+    }
+
+    fn matches(&mut self, text: &[u8]) -> Result<bool, Error> {
+        let left = self.bytes_left.checked_sub(text.len());
+        self.bytes_left = left.ok_or(Error::CostlyRule)?;
+        Ok(self.regex.is_match(text))
     }
 }
 
@@ -203,7 +239,7 @@ fn class(rest: &mut &str, out: &mut String) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::Rule;
+    use super::{Error, Rule};
 
     #[test]
     fn expressions_mean_what_they_mean_in_go() {
@@ -221,10 +257,35 @@ mod tests {
             (r"^\<\101\x42\>$", "<AB>", "AB"),
             (r"(?i)^\p{^Greek}ass", "PASS", "πass"),
         ] {
-            let rule = Rule::new("encrypted_regex", expression);
-            assert!(rule.marks_key(matching), "{expression} on {matching}");
-            assert!(!rule.marks_key(other), "{expression} on {other}");
+            let mut rule = Rule::new("encrypted_regex", expression).unwrap();
+            assert!(
+                rule.marks_key(matching).unwrap(),
+                "{expression} on {matching}"
+            );
+            assert!(!rule.marks_key(other).unwrap(), "{expression} on {other}");
         }
-        assert!(!Rule::new("encrypted_regex", "a|(").marks_key("a"));
+        assert!(
+            !Rule::new("encrypted_regex", "a|(")
+                .unwrap()
+                .marks_key("a")
+                .unwrap()
+        );
+    }
+
+    #[test]
+    fn the_work_of_an_expression_is_bounded() {
+        let rule = |expression| Rule::new("unencrypted_regex", expression);
+        assert_eq!(
+            rule("(?:[ab]{1,1000}){1,30}c").err(),
+            Some(Error::CostlyRule)
+        );
+        let key = "x".repeat(100_000);
+        for (expression, fitting) in [("^(data|stringData)$", 20), ("[ab]{1,1000}c", 1)] {
+            let mut rule = rule(expression).unwrap();
+            for _ in 0..fitting {
+                assert_eq!(rule.marks_key(&key), Ok(false), "{expression}");
+            }
+            assert_eq!(rule.marks_key(&key), Err(Error::CostlyRule), "{expression}");
+        }
     }
 }

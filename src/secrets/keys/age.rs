@@ -9,11 +9,11 @@ use secrecy::SecretString;
 use zeroize::Zeroizing;
 
 use super::super::policy;
-use super::key_file::{self, Search};
+use super::key_file::{self, DAMAGED, Search};
 use super::{Failure, Keys, Unwrapped};
 use crate::config::{Env, Scope};
-use crate::process::Command;
 use crate::sops::{self, DataKey};
+use crate::task::blocking;
 
 impl Keys {
     pub(super) async fn unwrap_age(
@@ -24,16 +24,13 @@ impl Keys {
     ) -> Result<Unwrapped, Failure> {
         let granted = policy::local_keys(scope, "ageKeyFiles", |project| &project.age_key_files)?;
         let enc = key_file::tidy(enc);
-        if Decryptor::new(ArmoredReader::new(enc.as_bytes())).is_err() {
-            return Err(Failure::Other(DAMAGED.into()));
-        }
-        let open = |keys: &[u8]| open_with(keys, &enc);
-        let mut search = Search::default();
         let mut files = granted.files.to_vec();
         if granted.environment {
             files.extend(environment_files(&self.env, recipient.starts_with("ssh-")));
         }
-        if let Some(found) = files.iter().find_map(|path| search.try_file(path, open)) {
+        let is_whole = |enc: &str| Decryptor::new(ArmoredReader::new(enc.as_bytes())).is_ok();
+        let (found, mut search) = Search::files(files, enc.clone(), is_whole, open_with).await?;
+        if let Some(found) = found {
             return Ok(found);
         }
         for name in [
@@ -49,7 +46,9 @@ impl Keys {
             } else {
                 Ok(Zeroizing::new(value.into()))
             };
-            if let Some(found) = search.try_keys(name, keys, open) {
+            let enc = enc.clone();
+            let outcome = blocking(move || open_with(&keys?, &enc)).await;
+            if let Some(found) = search.note(name, outcome) {
                 return Ok(found);
             }
         }
@@ -69,23 +68,9 @@ impl Keys {
         let (name, args) = words.split_first().ok_or("it names no program")?;
         let cwd = std::env::current_dir().unwrap_or_else(|_| "/".into());
         let program = which::which_in(name, self.env.get("PATH"), &cwd);
-        let command = Command {
-            program: program.map_err(|_| format!("cannot find {name}"))?,
-            args: args.iter().map(Into::into).collect(),
-            env: self
-                .env
-                .iter()
-                .chain([("SOPS_AGE_RECIPIENT", recipient)])
-                .collect(),
-            cwd,
-            max_output: Some(1 << 20),
-            ..Command::default()
-        };
-        let output = self
-            .spawner
-            .run(command)
-            .await
-            .map_err(|error| error.to_string())?;
+        let program = program.map_err(|_| format!("cannot find {name}"))?;
+        let env = self.env.iter().chain([("SOPS_AGE_RECIPIENT", recipient)]);
+        let output = self.run(program, args, env.collect(), cwd).await?;
         let keys = Zeroizing::new(output.stdout);
         if !output.status.success() {
             return Err(format!("{name} failed ({})", output.status));
@@ -93,8 +78,6 @@ impl Keys {
         Ok(keys)
     }
 }
-
-const DAMAGED: &str = "its `enc` is damaged; restore the file from git";
 
 /// The files that variables name, and the default ones that exist.
 pub fn environment_files(env: &Env, ssh: bool) -> Vec<PathBuf> {

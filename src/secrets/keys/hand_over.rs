@@ -12,7 +12,6 @@ use super::super::policy;
 use super::{Failure, Keys, Question, Throwaway, Unwrapped};
 use crate::charts;
 use crate::config::Scope;
-use crate::process::Command;
 use crate::sops::ServiceKey;
 use crate::telemetry::Phase;
 
@@ -63,21 +62,10 @@ impl Keys {
                 .any(|start| name.starts_with(start))
         };
         let env = self.env.iter().filter(|(name, _)| !foreign(name));
-        let command = Command {
-            program,
-            args: ["--config", RULES, "updatekeys", "--yes", STUB]
-                .map(Into::into)
-                .into(),
-            env: env.chain([("SOPS_DISABLE_VERSION_CHECK", "1")]).collect(),
-            cwd: directory.path().into(),
-            max_output: Some(1 << 20),
-            ..Command::default()
-        };
-        let output = self
-            .spawner
-            .run(command)
-            .await
-            .map_err(|error| Failure::Other(error.to_string()))?;
+        let env = env.chain([("SOPS_DISABLE_VERSION_CHECK", "1")]).collect();
+        let args = ["--config", RULES, "updatekeys", "--yes", STUB];
+        let output = self.run(program, &args, env, directory.path().into()).await;
+        let output = output.map_err(Failure::Other)?;
         if !output.status.success() {
             let cause = cause(&String::from_utf8_lossy(&output.stderr));
             return Err(Failure::Other(format!("sops failed: {cause}")));

@@ -1,13 +1,18 @@
 //! Key files, and the account of a search through them.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
 use super::{Failure, Unwrapped};
+use crate::task::blocking;
 
 const MAX_KEY_FILE: u64 = 16 << 20;
+pub const DAMAGED: &str = "its `enc` is damaged; restore the file from git";
+
+/// What came of trying some keys: `None` if none of them fits.
+type Outcome = Result<Option<Unwrapped>, String>;
 
 /// Where a key was looked for, and what was wrong there.
 #[derive(Default)]
@@ -17,28 +22,35 @@ pub struct Search {
 }
 
 impl Search {
-    /// Lets `open` try the keys in `bytes`, which came from `origin`.
-    pub fn try_keys(
-        &mut self,
-        origin: &str,
-        bytes: Result<Zeroizing<Vec<u8>>, String>,
-        open: impl FnOnce(&[u8]) -> Result<Option<Unwrapped>, String>,
-    ) -> Option<Unwrapped> {
-        match bytes.and_then(|bytes| open(&bytes)) {
+    /// Tries each key file on `enc`, off the runtime's threads.
+    pub async fn files(
+        files: Vec<PathBuf>,
+        enc: Zeroizing<String>,
+        is_whole: fn(&str) -> bool,
+        open: fn(&[u8], &str) -> Outcome,
+    ) -> Result<(Option<Unwrapped>, Self), Failure> {
+        blocking(move || {
+            if !is_whole(&enc) {
+                return Err(Failure::Other(DAMAGED.into()));
+            }
+            let mut search = Self::default();
+            let found = files.iter().find_map(|path| {
+                let outcome = read(path).and_then(|keys| open(&keys, &enc));
+                search.note(&path.display().to_string(), outcome)
+            });
+            Ok((found, search))
+        })
+        .await
+    }
+
+    /// Takes down what came of the keys in `origin`.
+    pub fn note(&mut self, origin: &str, outcome: Outcome) -> Option<Unwrapped> {
+        match outcome {
             Ok(Some(unwrapped)) => return Some(unwrapped),
             Ok(None) => self.tried.push(origin.to_owned()),
             Err(cause) => self.faults.push(format!("{origin}: {cause}")),
         }
         None
-    }
-
-    /// The same for a file.
-    pub fn try_file(
-        &mut self,
-        path: &Path,
-        open: impl FnOnce(&[u8]) -> Result<Option<Unwrapped>, String>,
-    ) -> Option<Unwrapped> {
-        self.try_keys(&path.display().to_string(), read(path), open)
     }
 
     pub fn failure(self, kind: &str, remedy: &str) -> Failure {

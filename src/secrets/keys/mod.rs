@@ -12,13 +12,15 @@ mod pgp;
 pub use self::age::Throwaway;
 pub use locked::Locked;
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use zeroize::Zeroizing;
 
 use crate::aws::{Aws, Backoff};
 use crate::config::{Env, Scope};
-use crate::process::Spawner;
+use crate::process::{Command, Output, Spawner};
 use crate::sops::{self, DataKey, Metadata, WrappedKey};
 use cache::{DataKeyCache, Question};
 use locked::Failure;
@@ -148,10 +150,30 @@ impl Keys {
     async fn unwrap(&self, scope: &Scope, key: &WrappedKey) -> Result<Unwrapped, Failure> {
         match key {
             WrappedKey::Age { recipient, enc } => self.unwrap_age(scope, recipient, enc).await,
-            WrappedKey::Pgp { enc, .. } => self.unwrap_pgp(scope, enc),
+            WrappedKey::Pgp { enc, .. } => self.unwrap_pgp(scope, enc).await,
             WrappedKey::Kms(key) => self.unwrap_kms(scope, key).await,
             WrappedKey::Service(key) => self.hand_over(scope, key).await,
         }
+    }
+
+    /// Runs one of the operator's programs, without a sandbox.
+    async fn run(
+        &self,
+        program: PathBuf,
+        args: &[impl AsRef<OsStr>],
+        env: Env,
+        cwd: PathBuf,
+    ) -> Result<Output, String> {
+        let command = Command {
+            program,
+            args: args.iter().map(|arg| arg.as_ref().to_owned()).collect(),
+            env,
+            cwd,
+            max_output: Some(1 << 20),
+            ..Command::default()
+        };
+        let output = self.spawner.run(command).await;
+        output.map_err(|error| error.to_string())
     }
 }
 

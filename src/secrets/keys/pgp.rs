@@ -6,30 +6,24 @@ use pgp::composed::{DecryptionOptions, Deserializable, Message, SignedSecretKey,
 use pgp::types::{KeyDetails, Password};
 
 use super::super::policy;
-use super::key_file::{self, Search};
+use super::key_file::{self, DAMAGED, Search};
 use super::{Failure, Keys, Unwrapped, age};
 use crate::config::{Env, Scope};
 
-const DAMAGED: &str = "its `enc` is damaged; restore the file from git";
 const NO_KEY: &str = "it holds no PGP secret key";
 const LOCKED: &str =
     "a key in it has a passphrase, which Tiphys cannot ask for; export it without one";
 
 impl Keys {
-    pub(super) fn unwrap_pgp(&self, scope: &Scope, enc: &str) -> Result<Unwrapped, Failure> {
+    pub(super) async fn unwrap_pgp(&self, scope: &Scope, enc: &str) -> Result<Unwrapped, Failure> {
         let granted = policy::local_keys(scope, "pgpKeyFiles", |project| &project.pgp_key_files)?;
-        let enc = key_file::tidy(enc);
-        if Message::from_armor(enc.as_bytes()).is_err() {
-            return Err(Failure::Other(DAMAGED.into()));
-        }
         let mut files = granted.files.to_vec();
         if granted.environment {
             files.extend(environment_files(&self.env));
         }
-        let mut search = Search::default();
-        let found = files
-            .iter()
-            .find_map(|path| search.try_file(path, |keys| open_with(keys, &enc)));
+        let is_whole = |enc: &str| Message::from_armor(enc.as_bytes()).is_ok();
+        let (found, search) =
+            Search::files(files, key_file::tidy(enc), is_whole, open_with).await?;
         found.ok_or_else(|| {
             let remedy = granted.remedy.as_deref();
             search.failure(
