@@ -3,15 +3,23 @@
 /// The long flags of helm and helm-diff that take the next word as their value.
 #[rustfmt::skip]
 const TAKES_VALUE: &[&str] = &[
-    "api-versions", "app-version", "burst-limit", "ca-file", "cert-file", "color", "colour",
+    "api-versions", "app-version", "burst-limit", "ca-file", "cert-file",
     "content-cache", "context", "description", "destination", "find-renames", "history-max",
     "key-file", "keyring", "kube-apiserver", "kube-as-group", "kube-as-user", "kube-ca-file",
     "kube-context", "kube-tls-server-name", "kube-token", "kube-version", "kubeconfig", "labels",
     "name-template", "namespace", "output", "output-dir", "password", "post-renderer",
     "post-renderer-args", "qps", "registry-config", "repo", "repository-cache",
-    "repository-config", "server-side", "set", "set-file", "set-json", "set-literal", "set-string",
+    "repository-config", "set", "set-file", "set-json", "set-literal", "set-string",
     "show-only", "suppress", "suppress-output-line-regex", "template", "timeout", "untardir",
     "username", "values", "version",
+];
+
+/// Flags that are boolean in one command and take one of these words in another: `--server-side`
+/// in `template` and `upgrade`, `--color` in helm-diff and helm 4.
+const TAKES_CHOICE: &[(&str, [&str; 3])] = &[
+    ("color", ["never", "auto", "always"]),
+    ("colour", ["never", "auto", "always"]),
+    ("server-side", ["true", "false", "auto"]),
 ];
 
 const SHORT: &[(char, &str)] = &[
@@ -76,7 +84,7 @@ pub struct Invocation {
 impl Invocation {
     /// Never fails: what helm would refuse is kept, for helm to refuse.
     pub fn parse(args: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let mut args = args.into_iter().map(Into::into);
+        let mut args = args.into_iter().map(Into::<String>::into).peekable();
         let mut words = Vec::new();
         let mut flags_ended = false;
         while let Some(arg) = args.next() {
@@ -87,8 +95,8 @@ impl Invocation {
             flags_ended = arg == "--";
             let (name, mut value) = name_and_value(&arg);
             let mut raw = vec![arg];
-            if value.is_none() && TAKES_VALUE.contains(&name.as_str()) {
-                value = args.next();
+            if value.is_none() {
+                value = args.next_if(|next| takes(&name, next));
                 raw.extend(value.clone());
             }
             words.push(Word::Flag { name, value, raw });
@@ -154,6 +162,11 @@ impl Invocation {
     }
 }
 
+fn takes(flag: &str, next: &str) -> bool {
+    let is_choice = |(name, words): &(&str, [&str; 3])| *name == flag && words.contains(&next);
+    TAKES_VALUE.contains(&flag) || TAKES_CHOICE.iter().any(is_choice)
+}
+
 fn name_and_value(arg: &str) -> (String, Option<String>) {
     if let Some(long) = arg.strip_prefix("--").filter(|long| !long.is_empty()) {
         return match long.split_once('=') {
@@ -162,7 +175,7 @@ fn name_and_value(arg: &str) -> (String, Option<String>) {
         };
     }
     // Boolean letters may come first, as in `-gf values.yaml`.
-    let letters = arg[1..].trim_start_matches(['g', 'h', 'i']);
+    let letters = arg[1..].trim_start_matches(['g', 'h', 'i', 'q']);
     let known = SHORT
         .iter()
         .find_map(|(letter, name)| Some((*name, letters.strip_prefix(*letter)?)));
@@ -244,5 +257,16 @@ mod tests {
     fn lists_are_csv() {
         assert_eq!(split_list(r#"a,"b,""c""",d"#), ["a", r#"b,"c""#, "d"]);
         assert!(split_list("").is_empty());
+    }
+
+    #[test]
+    fn a_flag_that_may_be_boolean_takes_only_its_own_words() {
+        let line = "diff --server-side -f a --color --values b --colour --set-file k=c \
+                    --server-side auto --color never --server-side web -qf d";
+        let call = Invocation::parse(line.split(' '));
+        assert_eq!(call.positionals(), ["diff", "web"]);
+        assert_eq!(call.values("values").collect::<Vec<_>>(), ["a", "b", "d"]);
+        assert_eq!(call.value("set-file"), Some("k=c"));
+        assert_eq!(call.value("server-side"), Some("auto"));
     }
 }

@@ -5,7 +5,7 @@ mod invocation;
 mod setting;
 
 pub use invocation::{Invocation, Word, split_list};
-pub use setting::{escape_key, escape_text, escape_typed, split_settings};
+pub use setting::{escape_key, escape_text, escape_typed, split_settings, unsplit_files};
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,11 @@ use crate::config::Settings;
 /// The real helm: `TIPHYS_HELM`, else the first on `PATH` that is not this program, a link to it or
 /// a copy of it.
 pub fn locate(settings: &Settings) -> Option<PathBuf> {
+    candidates(settings).into_iter().next()
+}
+
+/// Every program that [`locate`] could give, in order.
+pub fn candidates(settings: &Settings) -> Vec<PathBuf> {
     let name = settings.helm.as_deref().unwrap_or(Path::new("helm"));
     let own = std::env::current_exe().and_then(std::fs::metadata).ok();
     // Comparing sizes finds copies too, without reading either file.
@@ -23,6 +28,10 @@ pub fn locate(settings: &Settings) -> Option<PathBuf> {
             .is_ok_and(|meta| own.as_ref().is_some_and(|own| own.size() == meta.size()))
     };
     let cwd = std::env::current_dir().unwrap_or_default();
-    let mut found = which::which_in_all(name, settings.env.get("PATH"), cwd).ok()?;
-    std::path::absolute(found.find(|path| !is_own(path))?).ok()
+    which::which_in_all(name, settings.env.get("PATH"), cwd)
+        .into_iter()
+        .flatten()
+        .filter(|path| !is_own(path))
+        .filter_map(|path| std::path::absolute(path).ok())
+        .collect()
 }

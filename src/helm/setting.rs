@@ -64,6 +64,36 @@ pub fn split_settings(text: &str) -> Option<Vec<(String, String)>> {
     Some(pairs)
 }
 
+/// Every file of a `--set-file` argument that [`split_settings`] cannot stand for, above all one
+/// with a list, `PATH={FILE,FILE}`. Empty for any other.
+pub fn unsplit_files(text: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    let mut file = None::<String>;
+    let (mut in_list, mut has_list) = (false, false);
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match (c, &mut file) {
+            ('\\', None) => _ = chars.next(),
+            ('\\', Some(file)) => file.extend(chars.next()),
+            ('=', None) => {
+                in_list = chars.next_if_eq(&'{').is_some();
+                has_list |= in_list;
+                file = Some(String::new());
+            }
+            (_, None) => {}
+            (',', Some(file)) if in_list => files.push(std::mem::take(file)),
+            (',', _) => files.extend(file.take()),
+            ('}', _) if in_list => files.extend(file.take()),
+            (_, Some(file)) => file.push(c),
+        }
+    }
+    files.extend(file);
+    if !has_list && split_settings(text).is_some() {
+        files.clear();
+    }
+    files
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -90,5 +120,12 @@ mod tests {
     fn a_list_cannot_carry_a_second_setting() {
         assert_eq!(escape_typed("{a,b}"), "{a,b}");
         assert_eq!(escape_typed("{a},x={b}"), r"\{a}\,x=\{b}");
+    }
+
+    #[test]
+    fn finds_the_files_in_and_beside_a_list() {
+        assert_eq!(unsplit_files(r"k=a,l={b,c\,d},m=e"), ["a", "b", "c,d", "e"]);
+        assert_eq!(unsplit_files(r"k=a,\"), ["a"]);
+        assert!(unsplit_files(r"k=a,l=\{b}").is_empty());
     }
 }

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
 use crate::config::Settings;
+use crate::helm;
 use crate::process::Foreground;
 
 /// A process id, then the programs that it has handed the call to, separated like `PATH`.
@@ -26,15 +26,9 @@ pub(super) fn find(settings: &Settings, args: &[OsString]) -> anyhow::Result<For
         .filter(|path| same_process || is_script(path))
         .collect();
 
-    let size = |path: &Path| path.metadata().ok().map(|meta| meta.size());
-    let own = std::env::current_exe().ok().and_then(|path| size(&path));
-    let name = settings.helm.as_deref().unwrap_or(Path::new("helm"));
-    let cwd = std::env::current_dir().unwrap_or_default();
-    let program = which::which_in_all(name, settings.env.get("PATH"), cwd)
+    let program = helm::candidates(settings)
         .into_iter()
-        .flatten()
-        .filter_map(|path| std::path::absolute(path).ok())
-        .find(|path| size(path) != own && !tried.contains(path))
+        .find(|path| !tried.contains(path))
         .with_context(|| match &settings.helm {
             Some(path) => format!(
                 "TIPHYS_HELM is {}, which is missing or is this wrapper; set it to the real helm",

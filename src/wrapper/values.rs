@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use super::descriptor::Descriptor;
 use super::messages::Mask;
 use crate::charts;
-use crate::helm::{Invocation, Word, escape_text, split_list, split_settings};
+use crate::helm::{Invocation, Word, escape_text, split_list, split_settings, unsplit_files};
 use crate::secrets::{self, Form, Plaintext, Reference};
 use crate::workspace::{PathError, Tree};
 
@@ -40,6 +40,14 @@ pub(super) fn plan(call: &Invocation) -> anyhow::Result<Plan> {
         .is_some_and(|command| COMMANDS.contains(command))
     {
         return Ok(plan);
+    }
+    for file in call.values("set-file").flat_map(unsplit_files) {
+        if let Some((name, _)) = source(&file, Form::Native, true)? {
+            bail!(
+                "cannot decrypt {name} in a --set-file with a {{…}} list or a key without a file; \
+                 give each file its own key, as in KEY[0]=FILE,KEY[1]=FILE"
+            );
+        }
     }
     for (at, word) in call.words.iter().enumerate() {
         let Some((form, items)) = items(word) else {

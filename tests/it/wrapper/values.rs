@@ -195,3 +195,30 @@ fn a_plugin_such_as_diff_can_hand_the_file_on_to_helm() {
         );
     }
 }
+
+#[test]
+fn a_set_file_list_takes_only_plain_files() {
+    let key = AgeKey::new();
+    let repo = checkout(&key);
+    let call = |files: &str| {
+        wrapper(
+            Helm::V4,
+            &repo,
+            &format!("template web . --set-file {files}"),
+        )
+        .envs(key.env())
+    };
+    for files in [
+        "l={secrets.yaml}",
+        "l={values.yaml,secrets.yaml}",
+        "k=secrets.yaml,l={values.yaml,values.yaml}",
+    ] {
+        let error = call(files).err();
+        assert!(
+            error.contains("cannot decrypt secrets.yaml in a --set-file"),
+            "{error}"
+        );
+    }
+    let objects = call("l={values.yaml} --server-side -f secrets.yaml").objects();
+    assert_eq!(objects.secret("web", "password"), "hunter2-secret");
+}
