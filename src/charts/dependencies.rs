@@ -7,8 +7,9 @@ use futures::StreamExt;
 
 use super::metadata::{self, Dependency, Lock, Metadata};
 use super::version::{Range, Version};
-use super::{ChartFiles, Dependencies, Error, Login, Session, Wanted, blocking, lock};
+use super::{ChartFiles, Dependencies, Error, Login, Session, Wanted};
 use crate::config::Limits;
+use crate::task::{blocking, lock};
 use crate::workspace::{Kind, Tree};
 
 /// How many of a chart's dependencies are fetched side by side.

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::access::Access;
@@ -16,10 +15,11 @@ use super::files::SIZE_SETTING;
 use super::logins::Given;
 use super::metadata::Metadata;
 use super::registry::{self, Pick};
-use super::store::Key;
-use super::version::{Range, Version};
-use super::{Archive, Error, Login, Session, Wanted, location, lock};
+use super::store::{Key, sha256};
+use super::version::Version;
+use super::{Archive, Error, Login, Session, Wanted, location};
 use crate::config::CacheUse;
+use crate::task::{blocking, lock};
 use crate::telemetry::{Phase, metrics};
 
 /// How long an index, or the answer to a range, is believed.
@@ -312,7 +312,7 @@ impl Session {
 
     async fn describe(&self, url: &str, bytes: Bytes) -> Result<Archive, Error> {
         let (url, limits) = (url.to_owned(), self.0.scope.config.limits);
-        super::blocking(move || {
+        blocking(move || {
             let Metadata { name, version, .. } = Metadata::of_archive(&url, &bytes, &limits)?;
             Ok(Archive {
                 name,
@@ -343,32 +343,4 @@ impl Session {
             self.0.shared.store.put(key, content, cap).await;
         }
     }
-}
-
-/// The place of the version that helm picks: the very text, or else the highest in the range.
-pub(super) fn choose(chart: &str, versions: &[&str], wanted: &str) -> Result<usize, Error> {
-    let wanted = if wanted.is_empty() { "*" } else { wanted };
-    let range = Range::parse(wanted).ok_or_else(|| Error::range(chart, wanted))?;
-    let exact = versions
-        .iter()
-        .position(|text| *text == wanted && Version::parse(text).is_some());
-    exact
-        .or_else(|| range.best(versions.iter().copied()))
-        .ok_or_else(|| {
-            let mut known: Vec<_> = versions
-                .iter()
-                .filter_map(|text| Some((Version::parse(text)?, *text)))
-                .collect();
-            known.sort();
-            let newest: Vec<_> = known.iter().rev().take(3).map(|(_, text)| *text).collect();
-            Error::NoVersion {
-                chart: chart.into(),
-                wanted: wanted.into(),
-                newest: newest.join(", "),
-            }
-        })
-}
-
-pub(super) fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }

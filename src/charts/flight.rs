@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
+use super::Error;
 use super::store::Key;
-use super::{Error, lock};
+use crate::task::lock;
 
 /// The slots that some request still holds. Nothing stays in memory while the sidecar is idle.
 pub(super) struct Flights<T>(Mutex<HashMap<Key, Weak<Slot<T>>>>);

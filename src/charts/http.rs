@@ -15,8 +15,9 @@ use url::{Host, Url};
 
 use super::access::Access;
 use super::store::Key;
-use super::{Error, address, location, lock, tls};
+use super::{Error, address, location, tls};
 use crate::config::{Env, Scope};
+use crate::task::lock;
 use crate::telemetry::metrics;
 
 const MAX_REDIRECTS: usize = 10;

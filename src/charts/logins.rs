@@ -7,8 +7,9 @@ use secrecy::SecretString;
 use url::Url;
 
 use super::user::User;
-use super::{Error, location, lock};
+use super::{Error, location};
 use crate::config::Env;
+use crate::task::lock;
 
 /// Credentials and transport options that a helmfile itself gives. Files are read already.
 #[derive(Clone, Debug, Default)]

@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::Error;
-use super::fetch::sha256;
 use super::files::{SIZE_SETTING, each_file};
+use super::store::sha256;
 use crate::config::Limits;
 use crate::workspace::{PathError, Tree};
 

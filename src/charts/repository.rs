@@ -16,7 +16,9 @@ use super::files::SIZE_SETTING;
 use super::http::{self, Request};
 use super::index::{Fault, Row, Table};
 use super::store::Key;
-use super::{Error, Session, location, lock};
+use super::version::choose;
+use super::{Error, Session, location};
+use crate::task::{blocking, lock};
 use crate::telemetry::{Phase, metrics};
 
 /// A cut-down index.
@@ -74,10 +76,14 @@ impl Session {
         }
         let versions: Vec<_> = rows.iter().map(|row| row.version).collect();
         let chart = format!("{name} in {}", location::public(&repository.url));
-        let Row { url, digest, .. } = rows[super::fetch::choose(&chart, &versions, version)?];
+        let chosen = choose(&chart, &versions, version)?;
+        let Row { url, digest, .. } = rows[chosen];
         let url = location::join(&repository.url, url)?;
         let found = if url.scheme() == "oci" {
-            let (url, pick) = super::registry::split(url, "")?;
+            let (url, mut pick) = super::registry::split(url, "")?;
+            if pick.version.is_empty() && pick.digest.is_none() {
+                pick.version = versions[chosen].into();
+            }
             self.pull_tagged(&self.linked(repository, url)?, &pick)
                 .await?
         } else {
@@ -223,7 +229,7 @@ async fn cut_down(
         .get(header::CONTENT_ENCODING)
         .is_some_and(|name| name == "gzip");
     let (sender, chunks) = mpsc::channel(4);
-    let reading = super::blocking(move || {
+    let reading = blocking(move || {
         let body = Body(chunks, Bytes::new());
         if gzip {
             Table::read(flate2::read::MultiGzDecoder::new(body), limit, thorough)

@@ -11,6 +11,8 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
+use crate::task::blocking;
+
 /// Changes with the format of any entry, so that older ones read as damaged.
 const FORMAT: &[u8] = b"tiphys chart store 1";
 const UNFINISHED: &str = ".new-";
@@ -48,13 +50,13 @@ impl Store {
 
     pub(super) async fn get(&self, key: Key) -> Option<Bytes> {
         let store = self.clone();
-        super::blocking(move || store.read(key).ok()).await
+        blocking(move || store.read(key).ok()).await
     }
 
     /// Adds an entry, then evicts the least recently used until `cap` bytes are left.
     pub(super) async fn put(&self, key: Key, content: Bytes, cap: u64) {
         let store = self.clone();
-        let written = super::blocking(move || {
+        let written = blocking(move || {
             let written = store.write(key, &content, cap);
             store.evict(cap).and(written)
         });
@@ -125,6 +127,10 @@ impl Store {
         }
         Ok(())
     }
+}
+
+pub(super) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
 }
 
 fn checksum(key: Key, content: &[u8]) -> [u8; 32] {

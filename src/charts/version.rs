@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 
 use semver::{BuildMetadata, Prerelease};
 
+use super::Error;
+
 /// A version, in order of precedence. Build metadata plays no part.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Version {
@@ -90,6 +92,30 @@ impl Range {
             .max()
             .map(|(_, at)| at.0)
     }
+}
+
+/// The place of the version that helm picks: the very text, or else the highest in the range.
+pub(super) fn choose(chart: &str, versions: &[&str], wanted: &str) -> Result<usize, Error> {
+    let wanted = if wanted.is_empty() { "*" } else { wanted };
+    let range = Range::parse(wanted).ok_or_else(|| Error::range(chart, wanted))?;
+    let exact = versions
+        .iter()
+        .position(|text| *text == wanted && Version::parse(text).is_some());
+    exact
+        .or_else(|| range.best(versions.iter().copied()))
+        .ok_or_else(|| {
+            let mut known: Vec<_> = versions
+                .iter()
+                .filter_map(|text| Some((Version::parse(text)?, *text)))
+                .collect();
+            known.sort();
+            let newest: Vec<_> = known.iter().rev().take(3).map(|(_, text)| *text).collect();
+            Error::NoVersion {
+                chart: chart.into(),
+                wanted: wanted.into(),
+                newest: newest.join(", "),
+            }
+        })
 }
 
 fn bounds(text: &str) -> Option<Vec<Bound>> {

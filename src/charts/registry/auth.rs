@@ -69,16 +69,20 @@ impl Registry<'_> {
                 realm.scheme() == "https" || realm.scheme() == self.access.reach.scheme()
             })
             .ok_or_else(|| self.fault("names no https:// token service"))?;
-        let pull = format!("repository:{}:pull", &self.remote.url.path()[1..]);
-        let mut form = vec![("scope", pull.as_str())];
+        let refresh = password
+            .as_ref()
+            .filter(|(username, _)| username == IDENTITY_TOKEN);
+        let mut scopes = pull_scopes(&self.remote.url.path()[1..], parameters.get("scope"));
+        if refresh.is_some() {
+            // OAuth takes one list where a query repeats the parameter.
+            scopes = vec![scopes.join(" ")];
+        }
+        let mut form: Vec<_> = scopes.iter().map(|it| ("scope", it.as_str())).collect();
         form.extend(
             parameters
                 .get("service")
                 .map(|service| ("service", service.as_str())),
         );
-        let refresh = password
-            .as_ref()
-            .filter(|(username, _)| username == IDENTITY_TOKEN);
         if let Some((_, token)) = refresh {
             form.extend([
                 ("grant_type", "refresh_token"),
@@ -110,6 +114,20 @@ impl Registry<'_> {
             .or(grant.access_token);
         Ok(token.and_then(|token| http::authorization("Bearer", &token)))
     }
+}
+
+/// Ours, and the challenge's: a mirror may know the repository by another path. Never more than `pull`.
+fn pull_scopes(repository: &str, challenged: Option<&String>) -> Vec<String> {
+    let named = challenged
+        .into_iter()
+        .flat_map(|scopes| scopes.split(' '))
+        .filter_map(|scope| scope.strip_prefix("repository:")?.rsplit_once(':'))
+        .filter(|(name, actions)| *name != repository && actions.split(',').any(|it| it == "pull"))
+        .map(|(name, _)| name);
+    std::iter::once(repository)
+        .chain(named)
+        .map(|name| format!("repository:{name}:pull"))
+        .collect()
 }
 
 type Password = (String, SecretString);
@@ -172,5 +190,16 @@ mod tests {
         let wanted = wanted.map(|(name, value)| (name.to_owned(), value.to_owned()));
         assert_eq!(challenge, Some(Challenge::Bearer(wanted.into())));
         assert_eq!(Challenge::bearer(r#"Basic realm="r""#), None);
+    }
+
+    #[test]
+    fn asks_to_pull_what_the_challenge_names_too() {
+        let named =
+            "repository:a:pull repository:m/a:push,pull repository:b:push registry:catalog:*";
+        assert_eq!(
+            pull_scopes("a", Some(&named.to_owned())),
+            ["repository:a:pull", "repository:m/a:pull"]
+        );
+        assert_eq!(pull_scopes("a", None), ["repository:a:pull"]);
     }
 }

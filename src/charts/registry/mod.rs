@@ -12,10 +12,11 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::access::Access;
-use super::fetch::{Found, Remote, choose, sha256};
+use super::fetch::{Found, Remote};
 use super::files::SIZE_SETTING;
 use super::http::{self, Request};
-use super::version::Version;
+use super::store::sha256;
+use super::version::{Version, choose};
 use super::{Error, Session, location, user};
 use auth::{Attempt, Challenge};
 

@@ -314,3 +314,22 @@ releases:
         ["ConfigMap/app-demo", "ConfigMap/parent-demo"]
     );
 }
+
+#[test]
+fn an_index_entry_without_a_tag_means_its_own_version() {
+    let [index, registry] = [(); 2].map(|()| ChartRepository::start());
+    for version in ["1.0.0", "2.0.0"] {
+        registry.push("a/demo", version, package("demo", version, "hello"));
+    }
+    let url = format!("oci://{}/a", registry.host());
+    let row = json!({ "version": "1.0.0", "urls": [format!("{url}/demo")] });
+    let listing = json!({ "apiVersion": "v1", "entries": { "demo": [row] } }).to_string();
+    index.intercept(move |_| Some(Reply::new(200, listing.clone())));
+    let config = json!({ "repositories": [{ "url": url, "plainHttp": true }] });
+    let cache = scratch();
+    let session = session(cache.path(), &config.to_string());
+    for wanted in ["1.0.0", "*"] {
+        let chart = fetch(&session, &index.url(), wanted).unwrap();
+        assert_eq!(chart.version, "1.0.0");
+    }
+}
