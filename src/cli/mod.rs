@@ -70,15 +70,15 @@ enum Command {
 /// Parses `args`, runs the command and reports its failure.
 pub fn run(args: Vec<OsString>) -> ExitCode {
     let command = Cli::parse_from(args).command;
-    // For `diff`, 1 means that there are differences.
-    let failed = if matches!(command, Command::Diff(_)) {
-        2
-    } else {
-        1
+    let failed: fn() -> ExitCode = match command {
+        // Its 1 means that there are differences.
+        Command::Diff(_) => || ExitCode::from(2),
+        Command::Discover => plugin::claim,
+        _ => || ExitCode::FAILURE,
     };
     dispatch(command).unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "tiphys: {error:#}");
-        ExitCode::from(failed)
+        failed()
     })
 }
 

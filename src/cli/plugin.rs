@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::local::{self, Checkout, Version};
-use crate::config::{Env, Settings};
+use crate::config::{Env, SandboxMode, Settings};
 use crate::render::{Mode, Renderer, Request};
 
 /// The directory that argocd-cmp-server unpacks uploads below.
@@ -41,14 +41,25 @@ pub async fn generate(settings: Settings) -> anyhow::Result<ExitCode> {
 
 /// Argo CD takes any output for a match.
 pub fn discover(settings: Settings) -> anyhow::Result<ExitCode> {
-    let (renderer, root, request) = open(settings)?;
+    // The files alone can answer while the configuration is broken; `generate` then reports that.
+    let bare = Settings {
+        config_file: None,
+        sandbox: SandboxMode::Off,
+        ..settings.clone()
+    };
+    let (renderer, root, request) = open(settings).or_else(|_| open(bare))?;
     // argocd-cmp-server asks about apps that name the plugin too, and refuses them without a match.
     let asks_for_a_plugin = request.env.get("ARGOCD_APP_PARAMETERS").is_some();
     if renderer.discover(&request, &root)? || asks_for_a_plugin && Path::new("Chart.yaml").is_file()
     {
-        super::print(b"helmfile\n")?;
+        return Ok(claim());
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Also the answer of a discovery that fails, which Argo CD would take for "not ours" and prune the app.
+pub fn claim() -> ExitCode {
+    super::print(b"helmfile\n").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 pub fn parameters(settings: Settings) -> anyhow::Result<ExitCode> {

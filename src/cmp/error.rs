@@ -19,11 +19,6 @@ pub(super) enum Error {
     #[error(transparent)]
     Render(#[from] Failure),
     #[error(
-        "the manifests are larger than {0} bytes; split the Application, or raise \
-         limits.outputSize in the configuration file"
-    )]
-    Output(u64),
-    #[error(
         "the plugin is overloaded: {active} requests are running and {queued} are waiting; add \
          repo-server replicas or CPU, or raise limits.queuedRequests in the configuration file"
     )]
@@ -54,9 +49,7 @@ impl Error {
     /// The guard that refused, unless a lower layer has counted it.
     pub(super) fn refusal(&self) -> Option<&'static str> {
         match self {
-            Self::Unpack(UnpackError::TooLarge(_) | UnpackError::TooMany(_)) | Self::Output(_) => {
-                Some("limit")
-            }
+            Self::Unpack(UnpackError::TooLarge(_) | UnpackError::TooMany(_)) => Some("limit"),
             Self::Unpack(UnpackError::Write(_)) => None,
             Self::Upload(_) | Self::Unpack(_) => Some("upload"),
             Self::Overloaded { .. } => Some("overload"),
@@ -81,7 +74,6 @@ impl From<Error> for Status {
             Error::Unpack(
                 UnpackError::TooLarge(_) | UnpackError::TooMany(_) | UnpackError::Write(_),
             )
-            | Error::Output(_)
             | Error::Overloaded { .. } => Code::ResourceExhausted,
             Error::Upload(_) | Error::Unpack(_) => Code::InvalidArgument,
             Error::Stream(status) => status.code(),

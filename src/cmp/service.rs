@@ -1,6 +1,6 @@
 //! The four calls.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::time::{sleep_until, timeout_at};
@@ -15,6 +15,7 @@ use super::error::Error;
 use super::proto::{self, config_management_plugin_service_server::ConfigManagementPluginService};
 use super::upload::Upload;
 use crate::render::{Announcement, Renderer, Request};
+use crate::task;
 use crate::telemetry::Phase;
 use crate::workspace::{Quota, UnpackError, Workspace};
 
@@ -59,10 +60,7 @@ impl Plugin {
     pub async fn idle_for(&self, quiet: Duration) {
         loop {
             self.work.wait().await;
-            let last = *self
-                .last_call
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
+            let last = *task::lock(&self.last_call);
             match last {
                 Some(last) if last.elapsed() < quiet => sleep_until((last + quiet).into()).await,
                 _ => return,
@@ -76,10 +74,7 @@ impl Plugin {
     }
 
     fn note_call(&self) {
-        *self
-            .last_call
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        *task::lock(&self.last_call) = Some(Instant::now());
     }
 
     /// Everything around `act`: the queue, the upload, the deadline and the record.
@@ -208,15 +203,6 @@ impl ConfigManagementPluginService for Service {
     async fn generate_manifest(&self, incoming: Incoming) -> Answer<proto::Manifests> {
         let generate = |renderer: Arc<Renderer>, request, workspace| async move {
             let objects = renderer.render(&request, &workspace).await?.objects;
-            let limit = renderer.config().limits.output_size;
-            if objects
-                .iter()
-                .map(|object| object.text().len() as u64)
-                .sum::<u64>()
-                > limit
-            {
-                return Err(Error::Output(limit));
-            }
             Ok(proto::Manifests {
                 manifests: objects
                     .into_iter()

@@ -1,9 +1,10 @@
 //! Follows the configuration file as it changes.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Config, Error};
+use crate::task;
 use crate::telemetry::metrics;
 
 /// Checks what only a higher layer understands, such as the parameters under `defaults`.
@@ -41,7 +42,7 @@ impl LiveConfig {
     /// The configuration as of now. Comparing the text costs microseconds and, unlike a watch on
     /// the file, cannot miss the symlink swap by which Kubernetes updates a ConfigMap.
     pub fn current(&self) -> Arc<Config> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = task::lock(&self.state);
         let Some(path) = &self.path else {
             return state.config.clone();
         };

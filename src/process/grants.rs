@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::Access;
 use crate::config::{Config, Settings};
+use crate::task;
 
 /// How a workspace's name starts. Programs can make links in one, so none there is followed.
 pub const WORKSPACE_PREFIX: &str = "tiphys-req-";
@@ -28,8 +29,7 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store \
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
 /// Variables that name certificates to trust.
-const TRUST_VARIABLES: &str =
-    "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO AWS_CA_BUNDLE";
+pub const TRUST_VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO GIT_SSL_CAPATH AWS_CA_BUNDLE";
 
 /// Variables that name keys or tokens.
 const KEY_VARIABLES: &str = "SOPS_AGE_KEY_FILE SOPS_AGE_SSH_PRIVATE_KEY_FILE TIPHYS_PGP_KEY_FILES \
@@ -176,7 +176,7 @@ impl Grants {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        task::lock(&self.state)
     }
 }
 

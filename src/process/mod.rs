@@ -17,7 +17,7 @@ mod syscalls;
 
 pub use family::may_descend_from_us;
 pub use foreground::Foreground;
-pub use grants::WORKSPACE_PREFIX;
+pub use grants::{TRUST_VARIABLES, WORKSPACE_PREFIX};
 pub use orphans::adopt_orphans;
 pub use spawner::{Spawner, wait_for_cancelled};
 pub use supervisor::supervise;

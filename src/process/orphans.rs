@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use rustix::process::{self as sys, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
@@ -12,6 +12,8 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
 use super::family::{self, Process};
+
+use crate::task;
 
 /// How long a supervisor has to finish once nobody waits for it.
 pub(super) const GRACE: Duration = Duration::from_secs(10);
@@ -133,5 +135,5 @@ fn unknown_children() -> Vec<Process> {
 }
 
 fn supervisors() -> MutexGuard<'static, Vec<Pid>> {
-    SUPERVISORS.lock().unwrap_or_else(PoisonError::into_inner)
+    task::lock(&SUPERVISORS)
 }

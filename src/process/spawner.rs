@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -16,6 +16,7 @@ use super::grants::Grants;
 use super::supervisor::{FLAG, Order, Report};
 use super::{Command, Error, Output, Part, orphans, sandbox};
 use crate::config::{Config, SandboxMode, Settings};
+use crate::task;
 use crate::telemetry::metrics;
 
 /// How much of standard error is kept.
@@ -179,7 +180,7 @@ pub fn wait_for_cancelled() {
 }
 
 fn cancelled() -> MutexGuard<'static, Vec<Arc<UnixStream>>> {
-    CANCELLED.lock().unwrap_or_else(PoisonError::into_inner)
+    task::lock(&CANCELLED)
 }
 
 fn own_binary() -> io::Result<PathBuf> {

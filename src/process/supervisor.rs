@@ -9,7 +9,7 @@ use std::io::{self, BufRead, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -17,6 +17,8 @@ use rustix::process::{self as sys, Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 use super::{Access, family, sandbox};
+
+use crate::task;
 
 /// The first argument of a supervisor; the program and its arguments follow.
 pub(super) const FLAG: &str = "--supervise";
@@ -85,14 +87,14 @@ fn run(program: &OsString, args: &[OsString]) -> io::Result<i32> {
     }
     let mut child = command.spawn()?;
     let pid = Pid::from_child(&child);
-    *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = Some(pid);
+    *task::lock(&RUNNING) = Some(pid);
 
     if let Some(mut pipe) = child.stdin.take() {
         std::thread::Builder::new().spawn(move || pipe.write_all(&input))?;
     }
     std::thread::Builder::new().spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        if let Some(pid) = *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(pid) = *task::lock(&RUNNING) {
             let _ = sys::kill_process(pid, Signal::KILL);
         }
     })?;
@@ -103,7 +105,7 @@ fn run(program: &OsString, args: &[OsString]) -> io::Result<i32> {
             Err(errno) => return Err(errno.into()),
         }
     };
-    *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    *task::lock(&RUNNING) = None;
     if order.detach {
         let _ = sys::kill_process_group(pid, Signal::KILL);
     }

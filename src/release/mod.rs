@@ -9,7 +9,7 @@ pub use run::Caller;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,6 +21,7 @@ use zeroize::Zeroizing;
 use crate::charts;
 use crate::config::{CacheUse, Env, Limits, Scope};
 use crate::process::{self, Access, Spawner};
+use crate::task::{blocking, lock};
 use crate::telemetry::metrics;
 use crate::workspace::Workspace;
 use key::Digest;
@@ -156,7 +157,7 @@ impl Session {
             .try_get_with(digest, survey)
             .await
             .map_err(Arc::unwrap_or_clone)?;
-        let mut charts = self.charts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut charts = lock(&self.charts);
         let chart = charts.get(&digest).and_then(Weak::upgrade);
         let chart = chart.unwrap_or_else(|| {
             Arc::new(Chart {
@@ -208,18 +209,5 @@ impl Session {
     /// need. Never cached.
     pub async fn render_for(&self, caller: &Caller, release: &Release) -> Result<Manifests, Error> {
         self.run(release, Some(caller)).await
-    }
-}
-
-/// Runs blocking work off the runtime's threads. Its panic is the caller's.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work)
-        .await
-        .map_err(tokio::task::JoinError::try_into_panic)
-    {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and drops the caller next.
-        Err(Err(_)) => std::future::pending().await,
     }
 }

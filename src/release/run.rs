@@ -7,9 +7,10 @@ use std::{fs, io};
 
 use zeroize::Zeroizing;
 
-use super::{Chart, Contents, Error, Input, Manifests, Release, Session, blocking};
+use super::{Chart, Contents, Error, Input, Manifests, Release, Session};
 use crate::config::Env;
 use crate::process::{Access, Command, Output};
+use crate::task::blocking;
 use crate::telemetry::{Phase, metrics};
 
 /// The process that asked for a render, when helm must act in its place.

@@ -6,7 +6,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::Error;
-use super::helmfile::legacy;
+use super::legacy;
 use crate::config::Env;
 
 /// What Argo CD says about the app. Only `variables` and the parameters are its author's to choose.

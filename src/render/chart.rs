@@ -90,11 +90,11 @@ async fn chart(context: &Context, shown: &str) -> Result<Arc<Chart>, Error> {
 
 async fn values(context: &Context, source: &Source) -> Result<Vec<Input>, Error> {
     let parameters = &context.parameters;
-    let mut values = if parameters.is_set("value-files") {
-        inputs::listed(context, parameters.list("value-files")).await?
-    } else {
-        default_values(context, source).await?
-    };
+    let mut values = inputs::listed(context, parameters.list("value-files")).await?;
+    // Only the app's own list replaces its secrets.yaml; the operator's default must not.
+    if !parameters.is_own("value-files") {
+        values.extend(default_values(context, source).await?);
+    }
     if let Some(text) = parameters.text("values") {
         let inline = Input {
             name: "the values parameter".into(),

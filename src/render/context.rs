@@ -2,28 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use super::app::App;
 use super::parameters::Parameters;
 use super::tools::Tools;
-use super::{Error, Mode, Renderer};
+use super::{Error, Mode, Renderer, namespace};
 use crate::aws::Aws;
 use crate::config::{Env, Scope};
-use crate::process::{Access, Spawner};
+use crate::process::{Access, Spawner, TRUST_VARIABLES};
 use crate::workspace::{Tree, Workspace};
 use crate::{charts, release, secrets};
 
 const PROXY_VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
-
-const CA_VARIABLES: [&str; 7] = [
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "GIT_SSL_CAINFO",
-    "GIT_SSL_CAPATH",
-    "AWS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-];
 
 pub struct Context {
     pub scope: Scope,
@@ -46,6 +37,9 @@ pub struct Context {
     pub tools: Arc<Tools>,
     pub spawner: Spawner,
     pub aws: Aws,
+    pub namespace_reads: namespace::Reads,
+    /// Bytes of value files that are in memory.
+    pub held: Arc<AtomicU64>,
 }
 
 impl Context {
@@ -82,6 +76,8 @@ impl Context {
             tools: renderer.tools.clone(),
             spawner: renderer.spawner.clone(),
             aws: renderer.aws.clone(),
+            namespace_reads: namespace::Reads::default(),
+            held: Arc::default(),
             workspace: workspace.clone(),
             scope,
             app,
@@ -129,17 +125,13 @@ fn clean_env(own: &Env) -> Env {
             "PATH", "GOGC", "LANG", "LC_ALL", "TZ", "NO_PROXY", "no_proxy",
         ]
         .contains(&name)
-            || CA_VARIABLES.contains(&name)
+            || TRUST_VARIABLES.split(' ').any(|known| known == name)
             || is_proxy_variable(name)
     };
     own.iter().filter(|(name, _)| passes(name)).collect()
 }
 
 fn access(own: &Env, scope: &Scope, helm: &Path) -> Access {
-    let certificates = CA_VARIABLES
-        .iter()
-        .filter_map(|name| own.get(name))
-        .flat_map(std::env::split_paths);
     let proxy_ports = own
         .iter()
         .filter(|(name, _)| is_proxy_variable(name))
@@ -157,8 +149,11 @@ fn access(own: &Env, scope: &Scope, helm: &Path) -> Access {
             )
         });
     Access {
-        read: certificates
-            .chain(scope.config.read_paths.iter().cloned())
+        read: scope
+            .config
+            .read_paths
+            .iter()
+            .cloned()
             .chain([helm.into()])
             .collect(),
         ports: scope

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Error;
 use super::app::App;
-use super::helmfile::legacy;
+use super::legacy;
 use super::parameters::Parameters;
 use crate::secrets::{self, Reference};
 use crate::workspace::{Kind, Tree};

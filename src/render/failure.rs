@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::helmfile::namespace;
+use super::namespace;
 use crate::secrets::Redactor;
 use crate::telemetry::metrics;
 use crate::workspace::{PathError, Workspace};

@@ -2,17 +2,22 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use futures::future::join_all;
 use secrecy::ExposeSecret;
+use serde_json::Value;
 
 use super::Error;
 use super::context::Context;
-use super::helmfile::namespace;
+use super::namespace;
 use crate::charts::ChartFiles;
-use crate::release::{Chart, Contents, Embedded, Input, blocking};
-use crate::secrets::{Form, Plaintext, Reference};
+use crate::helm;
+use crate::release::{Chart, Contents, Embedded, Input, Release};
+use crate::secrets::{Form, Plaintext, Redactor, Reference};
+use crate::task::blocking;
+use crate::telemetry::metrics;
 use crate::workspace::{PathError, Workspace};
 
 /// A path from the Application, which must stay in the repository. As in native Helm, a leading `/`
@@ -38,14 +43,16 @@ pub async fn read(
     spelled: &str,
     locate: impl FnOnce(&Path) -> Result<PathBuf, Error>,
 ) -> Result<Input, Error> {
-    let input = |name: String, bytes| Input {
-        name,
-        key: None,
-        bytes: namespace::disarm(bytes),
+    let input = |name: String, bytes| {
+        Ok(Input {
+            name,
+            key: None,
+            bytes: hold(context, bytes)?,
+        })
     };
     let (location, optional) = match Reference::parse(spelled)? {
         Reference::Literal(text) => {
-            return Ok(input("a secrets+literal:// value".into(), text.into()));
+            return input("a secrets+literal:// value".into(), text.into());
         }
         Reference::File {
             location, optional, ..
@@ -60,11 +67,12 @@ pub async fn read(
     }
     if location.contains("://") {
         let name = location.split('?').next().unwrap_or_default().to_owned();
+        check_port(context, &location, &name)?;
         return match context.charts.download(&location).await? {
             None if !optional => Err(Error::Input(format!(
                 "value file {name} was not found (404); check its URL"
             ))),
-            bytes => Ok(input(name, bytes.unwrap_or_default())),
+            bytes => input(name, bytes.unwrap_or_default()),
         };
     }
     let path = locate(Path::new(&location))?;
@@ -72,7 +80,89 @@ pub async fn read(
         Err(Error::Path(PathError::Missing(_))) if optional => Vec::new(),
         bytes => bytes?,
     };
-    Ok(input(context.tree().display(&path), bytes.into()))
+    input(context.tree().display(&path), bytes.into())
+}
+
+/// The body of a value file reaches the author, so the sidecar fetches one only where helmfile could.
+fn check_port(context: &Context, location: &str, name: &str) -> Result<(), Error> {
+    let place = |url: &str| {
+        url::Url::parse(url.trim())
+            .ok()
+            .and_then(|url| Some((url.host()?.to_owned(), url.port_or_known_default()?)))
+    };
+    let Some((host, port)) = place(location).filter(|_| context.base_access.is_some()) else {
+        return Ok(());
+    };
+    let wanted = Some((host, port));
+    if context.scope.policy.ports.contains(&port)
+        || context
+            .scope
+            .config
+            .repositories
+            .iter()
+            .any(|entry| place(&entry.url) == wanted)
+    {
+        return Ok(());
+    }
+    metrics::refusal("address");
+    Err(Error::Input(format!(
+        "value file {name} is on port {port}; add that to `ports` in the configuration file"
+    )))
+}
+
+/// Counts a file against what one request may keep in memory, for as long as it is kept.
+pub fn hold(context: &Context, bytes: Bytes) -> Result<Bytes, Error> {
+    struct Held(Bytes, Arc<AtomicU64>);
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    impl Drop for Held {
+        fn drop(&mut self) {
+            self.1.fetch_sub(self.0.len() as u64, Ordering::Relaxed);
+        }
+    }
+    let held = Held(namespace::disarm(bytes), context.held.clone());
+    let (size, limit) = (
+        held.0.len() as u64,
+        context.scope.config.limits.chart_size.saturating_mul(2),
+    );
+    if held.1.fetch_add(size, Ordering::Relaxed) + size > limit {
+        metrics::refusal("limit");
+        return Err(Error::Input(format!(
+            "the value files together are larger than {limit} bytes, twice limits.chartSize; raise that in the configuration file"
+        )));
+    }
+    Ok(Bytes::from_owner(held))
+}
+
+/// Has the error of a failed release hide all its values, when any of them could be a secret.
+pub fn mask_all(context: &Context, release: &Release) {
+    fn add(value: &Value, redactor: &Redactor) {
+        match value {
+            Value::String(text) => redactor.add(text),
+            Value::Array(items) => items.iter().for_each(|item| add(item, redactor)),
+            Value::Object(fields) => fields.values().for_each(|field| add(field, redactor)),
+            _ => {}
+        }
+    }
+    let redactor = context.secrets.redactor();
+    for input in &release.inputs {
+        let text = String::from_utf8_lossy(&input.bytes);
+        match serde_saphyr::from_str(&text) {
+            Ok(values) if input.key.is_none() => add(&values, &redactor),
+            _ => redactor.add(&text),
+        }
+    }
+    let call = helm::Invocation::parse(release.flags.iter().cloned());
+    let settings = call
+        .flags()
+        .filter(|(name, _)| name.starts_with("set"))
+        .filter_map(|(_, value)| helm::split_settings(value?));
+    settings
+        .flatten()
+        .for_each(|(_, value)| redactor.add(&value));
 }
 
 /// Reads and decrypts the value files that a parameter lists.

@@ -1,7 +1,7 @@
 //! Prometheus metrics. Every label is a fixed word, except `project`, whose values are capped.
 
 use std::collections::BTreeSet;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -9,6 +9,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+
+use crate::task;
 
 /// Projects beyond this many are counted as `_other`, which is no valid project name.
 const MAX_PROJECTS: usize = 200;
@@ -105,10 +107,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
 
 /// Counts a render. `outcome` is `ok`, `error`, `timeout`, `cancelled` or `overloaded`.
 pub fn render(project: &str, outcome: &'static str) {
-    let mut projects = METRICS
-        .projects
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner);
+    let mut projects = task::lock(&METRICS.projects);
     let plain = project.len() <= 253
         && project
             .chars()

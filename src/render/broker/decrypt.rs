@@ -90,7 +90,17 @@ impl Broker {
             context.tree().write(&path, &plaintext)?;
             return Ok(Answer::DONE);
         }
-        Ok(Answer::Print(plaintext))
+        let watched = file.starts_with('/')
+            && file.ends_with(".gotmpl")
+            && self.plan.get().is_some_and(|plan| plan.namespace_is_open);
+        Ok(Answer::Print(match std::str::from_utf8(&plaintext) {
+            Ok(text) if watched => context
+                .namespace_reads
+                .arm(text, &context.tree().display(&path))
+                .into_owned()
+                .into(),
+            _ => plaintext,
+        }))
     }
 
     fn unwrap_ahead(&self, path: &Path, bytes: &[u8]) {

@@ -10,7 +10,7 @@ pub use template::{Job, Plan};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 use subtle::ConstantTimeEq;
@@ -23,6 +23,7 @@ use super::context::Context;
 use crate::helm::Invocation;
 use crate::helm::call::{self, Reply};
 use crate::process::Access;
+use crate::task::lock;
 use crate::telemetry::metrics;
 use caller::Caller;
 
@@ -56,8 +57,6 @@ pub struct Record {
     pub jobs: Vec<Job>,
     /// The faults that calls were answered with, by the number in their message.
     pub faults: Vec<Error>,
-    /// The places in helmfile's templates that found no namespace.
-    pub namespace_reads: Vec<usize>,
     /// Whether a repository was added that only the real helm can update.
     foreign_repositories: bool,
 }
@@ -195,9 +194,9 @@ impl Broker {
                 ))
             }
             [call::NAMESPACE_COMMAND, place] => {
-                lock(&self.record)
-                    .namespace_reads
-                    .extend(place.parse::<usize>());
+                if let Ok(place) = place.parse() {
+                    self.context.namespace_reads.found_empty(place);
+                }
                 Ok(Answer::Print(self.context.app.namespace.clone().into()))
             }
             _ => self.repositories(caller, call, &words).await,
@@ -208,8 +207,4 @@ impl Broker {
     fn resolve(&self, caller: &Caller, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
         Ok(self.context.tree().resolve(&caller.cwd.join(path))?)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

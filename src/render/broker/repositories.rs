@@ -8,7 +8,7 @@ use super::{Answer, Broker, Caller, Error, lock};
 use crate::charts::{self, Archive, ChartFiles, Dependencies, Login, Wanted};
 use crate::helm::{Invocation, Word};
 use crate::process::Command;
-use crate::release::blocking;
+use crate::task::blocking;
 use crate::telemetry::Phase;
 use crate::workspace::{Kind, PathError};
 

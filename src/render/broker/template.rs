@@ -13,8 +13,9 @@ use crate::charts::{Dependencies, Wanted};
 use crate::helm::{self, Invocation, Word};
 use crate::release::{self, Chart, Contents, Input, Manifests, Release};
 use crate::render::context::Context;
-use crate::render::helmfile::{Originals, namespace};
 use crate::render::inputs;
+use crate::render::namespace;
+use crate::render::originals::Originals;
 use crate::render::overrides::Overrides;
 use crate::workspace::Kind;
 
@@ -35,6 +36,10 @@ pub struct Plan {
     /// `HELM_TEMPLATE_OPTIONS`.
     pub options: Invocation,
     pub originals: Originals,
+    /// Whether reads of the namespace are being rewritten.
+    pub namespace_is_open: bool,
+    /// Whether helmfile may fetch secrets that Tiphys never sees decrypted.
+    pub fetches_secrets: bool,
 }
 
 /// One release of the helmfile, being rendered.
@@ -120,7 +125,8 @@ impl Broker {
             snapshot.shown = "copied for patching".into();
         }
 
-        let render = snapshot.render(self.context.clone(), place);
+        let unknown_secrets = self.plan.get().is_some_and(|plan| plan.fetches_secrets);
+        let render = snapshot.render(self.context.clone(), place, unknown_secrets);
         if !own {
             return Ok(Answer::Print(Bytes::copy_from_slice(
                 render.await?.as_bytes(),
@@ -234,7 +240,7 @@ impl Broker {
             return Ok(Input {
                 name: stream.into(),
                 key: None,
-                bytes: namespace::disarm(bytes.into()),
+                bytes: inputs::hold(context, bytes.into())?,
             });
         }
         let caller = &*caller;
@@ -258,6 +264,7 @@ impl Snapshot {
         self,
         context: Arc<Context>,
         place: Option<release::Caller>,
+        unknown_secrets: bool,
     ) -> Result<Manifests, Error> {
         let Self {
             name,
@@ -290,10 +297,14 @@ impl Snapshot {
                 chart: chart?,
                 flags,
             };
-            Ok(match &place {
-                Some(caller) => context.releases.render_for(caller, &release).await?,
-                None => context.releases.render(&release).await?,
-            })
+            let rendered = match &place {
+                Some(caller) => context.releases.render_for(caller, &release).await,
+                None => context.releases.render(&release).await,
+            };
+            if rendered.is_err() && unknown_secrets {
+                inputs::mask_all(&context, &release);
+            }
+            Ok(rendered?)
         };
         render
             .await

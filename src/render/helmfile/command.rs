@@ -6,7 +6,6 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::environment::Environment;
-use super::legacy;
 use crate::config::parse_bool;
 use crate::helm::Invocation;
 use crate::render::broker::OWN_CALL;
@@ -99,7 +98,7 @@ impl CommandLine {
         for args in take("--args", "") {
             helm_options.extend(args.split_whitespace().map(str::to_owned));
         }
-        helm_options.extend(legacy::options(environment, "HELM_TEMPLATE_OPTIONS")?);
+        helm_options.extend(environment.options("HELM_TEMPLATE_OPTIONS")?);
         global.retain(|word| word != "--allow-no-matching-release");
         template.retain(|word| word != "--allow-no-matching-release");
 
@@ -167,7 +166,7 @@ impl CommandLine {
 }
 
 fn options(environment: &Environment, setting: &str) -> Result<Vec<String>, Error> {
-    let words = legacy::options(environment, setting)?;
+    let words = environment.options(setting)?;
     let uses = |long, short: &str| {
         words.iter().any(|word| {
             word.split('=').next() == Some(long) || !short.is_empty() && word.starts_with(short)
@@ -219,7 +218,8 @@ fn take(words: &mut Vec<String>, long: &str, short: &str) -> Vec<String> {
 }
 
 fn force_namespace(context: &Context, environment: &Environment) -> Option<bool> {
-    let old = legacy::expanded(environment, "HELMFILE_USE_CONTEXT_NAMESPACE")
+    let old = environment
+        .setting("HELMFILE_USE_CONTEXT_NAMESPACE")
         .map(|text| parse_bool(&text) != Some(true));
     let parameter = context.parameters.flag("force-namespace");
     if context.parameters.is_own("force-namespace") {
@@ -241,10 +241,12 @@ fn files(
     else {
         return Ok(vec![file.map(|file| located(context, file)).transpose()?]);
     };
-    let strategy =
-        legacy::expanded(environment, "HELMFILE_HELMFILE_STRATEGY").unwrap_or("REPLACE".into());
+    let strategy = environment
+        .setting("HELMFILE_HELMFILE_STRATEGY")
+        .unwrap_or("REPLACE".into());
     let mut files = match strategy.to_uppercase().as_str() {
         "REPLACE" => vec![],
+        "INCLUDE" if file.is_some() => vec![file.map(|file| located(context, file)).transpose()?],
         "INCLUDE" => detect::default_helmfile(context.tree(), &context.dir)
             .map(|_| None)
             .into_iter()

@@ -11,8 +11,8 @@ use tokio::net::UnixListener;
 use super::{git_credentials, variables};
 use crate::helm::call;
 use crate::process::{Access, Command, Output};
-use crate::render::Error;
 use crate::render::context::Context;
+use crate::render::{Error, legacy};
 use crate::telemetry::Phase;
 
 /// All that helmfile needs to believe that helm-secrets 4 is installed.
@@ -153,6 +153,19 @@ impl Environment {
             .into_iter()
             .find_map(|layer| layer.get(name))
             .map(String::as_str)
+    }
+
+    /// One of argo-cd-helmfile's settings, with variables expanded.
+    pub fn setting(&self, name: &str) -> Option<String> {
+        legacy::given(&self.own, name).map(|text| legacy::expand(text, |name| self.get(name)))
+    }
+
+    /// One of its option strings, as words.
+    pub fn options(&self, name: &str) -> Result<Vec<String>, Error> {
+        legacy::split(legacy::given(&self.own, name).unwrap_or_default(), |name| {
+            self.get(name)
+        })
+        .map_err(|_| Error::Input(format!("{name} has a quote that is never closed; close it")))
     }
 
     /// Runs a program in the app's directory.

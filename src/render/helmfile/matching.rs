@@ -14,8 +14,34 @@ struct Listed {
     labels: String,
 }
 
+/// For a helmfile in which no release matched.
+pub async fn check_environment(
+    context: &Context,
+    environment: &Environment,
+    line: &CommandLine,
+    file: &Option<String>,
+) -> Result<(), Error> {
+    let Some(name) = line
+        .environment
+        .as_deref()
+        .filter(|name| *name != "default")
+    else {
+        return Ok(());
+    };
+    // For an environment that it does not know, helmfile prints nothing and succeeds.
+    let described = environment
+        .helmfile(context, line.other("print-env", file), false)
+        .await?;
+    if described.status.success() && !described.stdout.trim_ascii().is_empty() {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "the helmfile defines no environment {name:?}; correct the environment parameter, or add it under `environments:`"
+    )))
+}
+
 /// `rendered` are the releases' names; `matched` is whether helmfile found any release at all.
-pub async fn check(
+pub async fn check_selectors(
     context: &Context,
     environment: &Environment,
     line: &CommandLine,
@@ -24,17 +50,6 @@ pub async fn check(
 ) -> Result<(), Error> {
     let name = line.environment.as_deref().unwrap_or("default");
     if !matched {
-        for file in line.files.iter().filter(|_| name != "default") {
-            // For an environment that it does not know, helmfile prints nothing and succeeds.
-            let described = environment
-                .helmfile(context, line.other("print-env", file), false)
-                .await?;
-            if !described.status.success() || described.stdout.trim_ascii().is_empty() {
-                return Err(Error::Input(format!(
-                    "the helmfile defines no environment {name:?}; correct the environment parameter, or add it under `environments:`"
-                )));
-            }
-        }
         return match line.selectors.as_slice() {
             // The helmfile has no releases, which is for `allow-empty` to judge.
             [] => Ok(()),
@@ -68,11 +83,7 @@ pub async fn check(
             Err(_) if output.status.code() == Some(super::NO_MATCH) => {}
             Err(_) => {
                 // It may need files that only hooks make.
-                tracing::warn!(
-                    app = context.app.name,
-                    "helmfile list failed, so the selectors were not checked one by one"
-                );
-                return Ok(());
+                return Err(Error::Input("`helmfile list` fails, so it cannot be told whether each selector matches; use one selector, or only `name=` selectors".into()));
             }
         }
     }

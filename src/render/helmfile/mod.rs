@@ -3,17 +3,13 @@
 mod command;
 mod environment;
 mod git_credentials;
-pub mod legacy;
 mod matching;
-pub mod namespace;
 mod scripts;
 mod sops_refs;
 mod stderr;
 mod survey;
 mod variables;
 mod waves;
-
-pub use survey::Originals;
 
 use std::sync::Arc;
 
@@ -25,7 +21,7 @@ use super::overrides::Overrides;
 use super::{Error, Outputs, inputs};
 use crate::manifest::Origin;
 use crate::process::Output;
-use crate::release::blocking;
+use crate::task::blocking;
 use command::CommandLine;
 use environment::Environment;
 use survey::Survey;
@@ -51,10 +47,10 @@ async fn template(
     scripts::run(context, &mut environment).await?;
     let line = CommandLine::of(context, &environment).await?;
 
-    let (repo, dir) = (context.workspace.repo(), context.dir.clone());
+    let shared = context.clone();
     let arm = line.namespace_is_open;
     let (survey, value_files) = tokio::join!(
-        blocking(move || Survey::take(&repo, &dir, arm)),
+        blocking(move || Survey::take(&shared, arm)),
         inputs::listed(context, context.parameters.list("value-files")),
     );
     let (mut survey, value_files) = (survey?, value_files?);
@@ -70,6 +66,8 @@ async fn template(
         overrides: Overrides::of(context),
         options: line.helm_options.clone(),
         originals: std::mem::take(&mut survey.originals),
+        namespace_is_open: arm,
+        fetches_secrets: survey.fetches_secrets,
     };
     broker.start(plan, survey.encrypted.clone());
 
@@ -80,22 +78,29 @@ async fn template(
             .await?;
         match output.status.code() {
             Some(0) => finished.push(output),
-            Some(NO_MATCH) => {}
+            Some(NO_MATCH) => {
+                matching::check_environment(context, &environment, &line, file).await?
+            }
             _ => {
                 return Err(stderr::explain(
                     context,
                     &output,
                     broker.take_record(),
                     unopened,
-                    &survey,
                 ));
             }
         }
     }
     let record = broker.take_record();
-    namespace::check_reads(context, &survey.places, &record)?;
+    let namespaces = record
+        .jobs
+        .iter()
+        .filter_map(|job| Some((job.name.as_str(), job.namespace.as_deref()?)));
+    context
+        .namespace_reads
+        .check(&context.app.namespace, namespaces)?;
     let names: Vec<&str> = record.jobs.iter().map(|job| job.name.as_str()).collect();
-    matching::check(context, &environment, &line, &names, !finished.is_empty()).await?;
+    matching::check_selectors(context, &environment, &line, &names, !finished.is_empty()).await?;
     Overrides::of(context).check_targets(&names)?;
 
     let depths = if line.waves {
@@ -104,11 +109,9 @@ async fn template(
         None
     };
     let outputs = assemble(context, &broker.marker(), finished, record.jobs, depths).await?;
-    if !survey.places.is_empty() {
-        outputs
-            .iter()
-            .try_for_each(|(_, text)| namespace::check_output(text))?;
-    }
+    outputs
+        .iter()
+        .try_for_each(|(_, text)| context.namespace_reads.check_output(text))?;
     Ok(outputs)
 }
 

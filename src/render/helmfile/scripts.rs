@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::environment::Environment;
-use super::{legacy, stderr, variables};
+use super::{stderr, variables};
 use crate::render::context::Context;
+use crate::render::legacy;
 use crate::render::{Error, inputs};
 use crate::telemetry::Phase;
 use crate::workspace::{Kind, PathError};
@@ -23,7 +24,7 @@ printf 'end\0'"#;
 const SHELL_OWN: [&str; 4] = ["_", "PWD", "OLDPWD", "SHLVL"];
 
 pub async fn run(context: &Context, environment: &mut Environment) -> Result<(), Error> {
-    let named = legacy::expanded(environment, "HELMFILE_ENV_FILE");
+    let named = environment.setting("HELMFILE_ENV_FILE");
     match script(context, named.as_deref().unwrap_or(legacy::ENV_FILE))? {
         Some(path) => source(context, environment, &path).await?,
         // Apps share a setting such as `.env-$ARGOCD_APP_NAME` and only some have the file.
@@ -35,7 +36,7 @@ pub async fn run(context: &Context, environment: &mut Environment) -> Result<(),
             )
         }),
     }
-    if let Some(file) = legacy::expanded(environment, "HELMFILE_INIT_SCRIPT_FILE") {
+    if let Some(file) = environment.setting("HELMFILE_INIT_SCRIPT_FILE") {
         let path = script(context, &file)?
             .ok_or_else(|| PathError::Missing(format!("HELMFILE_INIT_SCRIPT_FILE {file}")))?;
         bash(

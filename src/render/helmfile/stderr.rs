@@ -1,13 +1,12 @@
 //! Finds the cause in what a failed helmfile printed.
 
-use super::namespace;
 use super::sops_refs::Unopened;
-use super::survey::Survey;
 use crate::helm::call::NAMESPACE_PROGRAM;
 use crate::process::Output;
 use crate::render::Error;
 use crate::render::broker::{Broker, Record};
 use crate::render::context::Context;
+use crate::render::namespace;
 
 /// The parts of helmfile's report on a failed command that say nothing, or say it again.
 const NOISE: [&str; 5] = ["PATH:", "ARGS:", "EXIT STATUS", "STDERR:", "STDOUT:"];
@@ -20,7 +19,6 @@ pub fn explain(
     output: &Output,
     mut record: Record,
     unopened: Unopened,
-    survey: &Survey,
 ) -> Error {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let report = final_report(&stderr);
@@ -60,7 +58,7 @@ pub fn explain(
     };
     let mut lines = vec![cause.replace("stringTemplate:", "line ")];
     lines.extend(advice(context, &cause));
-    if let Some(place) = namespace::first_read(&survey.places, &record) {
+    if let Some(place) = context.namespace_reads.first_empty() {
         lines.push(format!("{place}, and got the destination. If that is the cause, set the force-namespace parameter."));
     }
     Error::Program(lines.join("\n"))
@@ -115,10 +113,18 @@ fn final_report(stderr: &str) -> Option<&str> {
     let in_file = candidates
         .iter()
         .rev()
-        .find(|at| stderr[**at..].starts_with("in "));
+        .find(|at| names_a_file(&stderr[**at..]));
     in_file
         .or(candidates.last())
         .map(|at| stderr[*at..].trim_end())
+}
+
+/// A report starts with `in FILE: `. A line of the text that it quotes may start with "in " too.
+fn names_a_file(report: &str) -> bool {
+    let file = report
+        .strip_prefix("in ")
+        .and_then(|rest| rest.lines().next()?.split_once(": "));
+    file.is_some_and(|(file, _)| file.contains(['.', '/']))
 }
 
 fn condensed(report: &str) -> String {

@@ -1,16 +1,16 @@
 //! One pass over the repository before helmfile starts, for all that must be known or changed ahead.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs;
-use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::namespace;
 use crate::render::Error;
+use crate::render::context::Context;
 use crate::render::failure::pattern;
+use crate::render::originals::Originals;
 
 /// No helmfile, template or secret that is worth the look is larger.
 const MAX_FILE: u64 = 16 << 20;
@@ -28,31 +28,9 @@ pub struct Survey {
     pub sops_refs: Vec<(String, PathBuf)>,
     /// Paths in the app's own files that lead out of its directory.
     pub outward: Vec<String>,
-    /// The rewritten reads of the namespace.
-    pub places: Vec<String>,
+    /// Whether a file has a `ref+` that helmfile resolves without Tiphys.
+    pub fetches_secrets: bool,
     pub originals: Originals,
-}
-
-/// The repository's files by a hash of their contents. Of equal files, one of the app's own is kept.
-#[derive(Default)]
-pub struct Originals(HashMap<u64, PathBuf>);
-
-impl Originals {
-    pub fn of(&self, copy: &[u8]) -> Option<&Path> {
-        self.0
-            .get(&self.0.hasher().hash_one(copy))
-            .map(PathBuf::as_path)
-    }
-
-    fn add(&mut self, bytes: &[u8], path: &Path, app: &Path) {
-        let known = self
-            .0
-            .entry(self.0.hasher().hash_one(bytes))
-            .or_insert_with(|| path.into());
-        if !known.starts_with(app) {
-            *known = path.into();
-        }
-    }
 }
 
 /// The names of files that templates read: to render them, or to use their text.
@@ -60,15 +38,20 @@ impl Originals {
 struct Reads {
     rendered: BTreeSet<String>,
     verbatim: BTreeSet<String>,
+    /// Whether a file whose name is computed is rendered, which could be any.
+    any_rendered: bool,
 }
 
 impl Survey {
     /// No child is running, so the tree holds still; links are not followed, so the walk stays in it.
-    pub fn take(repo: &Path, app: &Path, arm: bool) -> Result<Self, Error> {
+    pub fn take(context: &Context, arm: bool) -> Result<Self, Error> {
+        let (tree, repo, app) = (context.tree(), &context.workspace.repo(), &context.dir);
+        if !repo.symlink_metadata().is_ok_and(|meta| meta.is_dir()) {
+            return Err(Error::Input("a script has replaced the repository's directory; let it change only what is inside".into()));
+        }
         let mut survey = Self::default();
         let mut reads = Reads::default();
         let mut mentions = Vec::new();
-        let failed = |cause| Error::Io("read the repository's copy", cause);
         for entry in walkdir::WalkDir::new(repo)
             .sort_by_file_name()
             .into_iter()
@@ -97,6 +80,8 @@ impl Survey {
                     .sops_refs
                     .extend(sops_refs(&text).map(|spelled| (spelled, path.into())));
             }
+            survey.fetches_secrets |=
+                has("ref+") && text.matches("ref+").count() > text.matches("ref+sops://").count();
             if has("ENC[AES256_GCM,") {
                 survey.encrypted.push(path.into());
                 continue;
@@ -118,15 +103,14 @@ impl Survey {
             .iter()
             .filter(|path| !is_chart_template(path, repo))
         {
-            let text = fs::read_to_string(path).map_err(failed)?;
+            let bytes = context.read(path)?;
+            let text = String::from_utf8_lossy(&bytes);
             if reads.is_template(path, &text) {
-                let shown = path.strip_prefix(repo).unwrap_or(path).to_string_lossy();
-                let armed = namespace::arm(&text, &shown, &mut survey.places);
+                let armed = context.namespace_reads.arm(&text, &tree.display(path));
                 if armed != text {
                     // Replaced rather than written to, since its mode may forbid that.
-                    fs::remove_file(path)
-                        .and_then(|()| fs::write(path, armed.as_bytes()))
-                        .map_err(failed)?;
+                    tree.remove_file(path)?;
+                    tree.write(path, armed.as_bytes())?;
                 }
             }
         }
@@ -137,15 +121,18 @@ impl Survey {
 impl Reads {
     fn note(&mut self, text: &str) {
         static READ: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r#"(?-u)(tpl\s*\(\s*)?readFile\s+"(?u:[^"]*/)?((?u:[^"/])+)""#)
+            pattern(
+                r#"(?-u)(?:(tpl\s*\(\s*)|(=\s*\(?\s*))?readFile\s+(?:"(?u:[^"]*/)?((?u:[^"/])+)")?"#,
+            )
         });
         for read in READ.captures_iter(text) {
-            let names = if read.get(1).is_some() {
-                &mut self.rendered
-            } else {
-                &mut self.verbatim
-            };
-            names.insert(read[2].to_owned());
+            // What is kept in a variable may be rendered further on.
+            let rendered = read.get(1).is_some() || read.get(2).is_some() && text.contains("tpl $");
+            match read.get(3).map(|name| name.as_str().to_owned()) {
+                Some(name) if rendered => drop(self.rendered.insert(name)),
+                Some(name) => drop(self.verbatim.insert(name)),
+                None => self.any_rendered |= rendered,
+            }
         }
     }
 
@@ -161,14 +148,16 @@ impl Reads {
         }
         name.contains(".gotmpl")
             || name.starts_with('_') && name.ends_with(".tpl")
-            || has_key(&[
-                "releases:",
-                "templates:",
-                "helmfiles:",
-                "environments:",
-                "hooks:",
-                "helmDefaults:",
-            ]) && !has_key(&["kind:"])
+            || (self.any_rendered
+                || has_key(&[
+                    "releases:",
+                    "templates:",
+                    "helmfiles:",
+                    "environments:",
+                    "hooks:",
+                    "helmDefaults:",
+                ]))
+                && !has_key(&["kind:"])
                 && !(name == "values.yaml" && path.with_file_name("Chart.yaml").exists())
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::app::App;
-use super::helmfile::legacy;
+use super::legacy;
 use super::{Error, Failure, Source};
 use crate::config::{Config, DefaultValue, parse_bool};
 use catalogue::{CATALOGUE, Parameter, Shape};
@@ -133,10 +133,6 @@ impl Parameters {
         self.own.contains(name)
     }
 
-    pub fn is_set(&self, name: &str) -> bool {
-        self.get(name).is_some()
-    }
-
     pub fn text(&self, name: &str) -> Option<&str> {
         if let Some(Value::Text(text)) = self.get(name) {
             Some(text)
@@ -191,9 +187,11 @@ fn value(parameter: &Parameter, entry: Entry) -> Result<Option<Value>, String> {
     let name = parameter.name;
     let string = entry.string.filter(|text| !text.trim().is_empty());
     let map = entry.map.filter(|pairs| !pairs.is_empty());
-    let array = entry
-        .array
-        .filter(|items| !items.is_empty() || parameter.shape == Shape::List && string.is_none());
+    // An array without items means "none"; one with only blank rows was left behind too.
+    let array = entry.array.filter(|items| {
+        items.iter().any(|item| !item.trim().is_empty())
+            || items.is_empty() && parameter.shape == Shape::List && string.is_none()
+    });
     let trimmed = |items: Vec<String>| {
         items
             .iter()
@@ -277,11 +275,22 @@ pub fn parameters_from_flags(flags: &[String]) -> Result<Vec<serde_json::Value>,
                 entry.map = Some([(key.into(), value.into())].into());
             }
         }
-        serde_json::to_value(entry).map_err(|error| error.to_string())
+        Ok(entry)
     };
-    flags
+    let mut entries: Vec<Entry> = Vec::new();
+    for flag in flags {
+        let entry = entry(flag).map_err(Failure::plain)?;
+        let earlier = entries
+            .iter_mut()
+            .find(|earlier| earlier.name == entry.name);
+        match earlier.and_then(|earlier| earlier.array.as_mut()) {
+            Some(items) => items.extend(entry.array.into_iter().flatten()),
+            None => entries.push(entry),
+        }
+    }
+    entries
         .iter()
-        .map(entry)
+        .map(serde_json::to_value)
         .collect::<Result<_, _>>()
         .map_err(Failure::plain)
 }

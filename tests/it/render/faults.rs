@@ -155,3 +155,33 @@ fn a_missing_program_is_named_and_found_once_it_is_there() {
         2
     );
 }
+
+#[test]
+fn a_secret_that_helmfile_fetched_itself_is_masked_too() {
+    let repo = helmfile_repo(&one_release("values: [{password: 'ref+file://token.bin'}]"));
+    repo.write("token.bin", "from-vals-Pq81").write(
+        "chart/templates/bad.yaml",
+        "{{ range .Values.password }}{{ end }}",
+    );
+    let message = fails(
+        Sidecar::start().generate(&App::new(&repo, ".")),
+        &["templates/bad.yaml", "range can't iterate"],
+    );
+    assert!(!message.contains("from-vals"), "{message}");
+}
+
+#[test]
+fn discovery_by_command_outlives_bad_settings() {
+    let repo = helmfile_repo("");
+    repo.write("config.yaml", "prots: 1");
+    let discover = |dir, name, value: &str| {
+        crate::support::tiphys(["discover"])
+            .dir(repo.join(dir))
+            .env(name, value)
+            .ok()
+    };
+    let config = repo.join("config.yaml").display().to_string();
+    assert_eq!(discover(".", "TIPHYS_CONFIG", &config), "helmfile\n");
+    assert_eq!(discover("chart", "TIPHYS_CONFIG", &config), "");
+    assert_eq!(discover(".", "TIPHYS_SANDBOX", "maybe"), "helmfile\n");
+}

@@ -126,3 +126,60 @@ fn an_old_templated_helmfile_yaml_gets_a_hint_that_works() {
         "hello"
     );
 }
+
+#[test]
+fn an_included_helmfile_is_never_left_out() {
+    let repo = helmfile_repo(&one_release(""));
+    repo.write("apps.yaml", "releases: [{name: named, chart: ./chart}]");
+    let sidecar = Sidecar::start();
+    let app = App::new(&repo, ".")
+        .env(
+            "HELMFILE_HELMFILE",
+            "environments: {stage: {}}\n---\nreleases: [{name: inline, chart: ./chart}]",
+        )
+        .env("HELMFILE_HELMFILE_STRATEGY", "INCLUDE");
+    let names = sidecar
+        .generate(&app.clone().param("file", "apps.yaml"))
+        .unwrap()
+        .names();
+    assert_eq!(
+        names,
+        [
+            "Secret/named",
+            "ConfigMap/named",
+            "Secret/inline",
+            "ConfigMap/inline"
+        ]
+    );
+    repo.write(
+        "helmfile.yaml.gotmpl",
+        format!("environments: {{prod: {{}}}}\n---\n{}", one_release("")),
+    );
+    fails(
+        sidecar.generate(&app.param("environment", "stage")),
+        &["no environment \"stage\""],
+    );
+}
+
+#[test]
+fn a_script_cannot_point_the_sidecar_at_other_files() {
+    let (repo, outside) = (
+        helmfile_repo(&one_release("")),
+        helmfile_repo("a: {{ .Namespace }}"),
+    );
+    repo.write(
+        ".argo-cd-helmfile-env",
+        format!(
+            "cd ..; mv repo moved; ln -s {} repo",
+            outside.path().display()
+        ),
+    );
+    fails(
+        Sidecar::start().generate(&App::new(&repo, ".")),
+        &["replaced the repository"],
+    );
+    assert_eq!(
+        std::fs::read_to_string(outside.join("helmfile.yaml.gotmpl")).unwrap(),
+        "a: {{ .Namespace }}"
+    );
+}

@@ -24,8 +24,17 @@ fn force_namespace_overrides_every_release() {
 
 #[test]
 fn a_template_never_silently_sees_an_empty_namespace() {
-    let sidecar = Sidecar::start();
+    let (key, sidecar) = super::with_age();
     let readers = [
+        (
+            "secrets: [secrets.yaml.gotmpl]",
+            "secrets.yaml.gotmpl:1 reads .Release.Namespace",
+        ),
+        ("values: [kept.yaml.gotmpl]", "kept.txt:1 reads .Namespace"),
+        (
+            "values: [computed.yaml.gotmpl]",
+            "web.yaml:1 reads .Namespace",
+        ),
         (
             "values: [values.yaml.gotmpl]",
             "values.yaml.gotmpl:2 reads .Release.Namespace",
@@ -54,6 +63,22 @@ fn a_template_never_silently_sees_an_empty_namespace() {
             "{{ tpl (readFile \"part.txt\") . }}",
         )
         .write("part.txt", "greeting: db.{{ $.Namespace }}.svc");
+        repo.encrypted(
+            "secrets.yaml.gotmpl",
+            "greeting: db.{{ .Release.Namespace }}.svc",
+            &key,
+        )
+        .write(
+            "kept.yaml.gotmpl",
+            "{{ $text := readFile \"kept.txt\" }}{{ tpl $text . }}",
+        )
+        .write(
+            "computed.yaml.gotmpl",
+            "{{ tpl (readFile (print .Release.Name \".yaml\")) . }}",
+        );
+        for file in ["kept.txt", "web.yaml"] {
+            repo.write(file, "greeting: db.{{ .Namespace }}.svc");
+        }
         let greeting = |app: App| {
             sidecar
                 .generate(&app)

@@ -111,3 +111,75 @@ fn a_chart_takes_a_name_inline_values_and_rewrites() {
         &["release name"],
     );
 }
+
+#[test]
+fn a_repeated_flag_is_one_array() {
+    let repo = helmfile_repo(
+        &(one_release("") + "- {name: db, chart: ./chart}\n- {name: other, chart: ./chart}\n"),
+    );
+    let objects = crate::support::tiphys([
+        "render",
+        "-p",
+        "selectors=name=web",
+        "-p",
+        "selectors=name=db",
+    ])
+    .dir(&repo)
+    .objects();
+    assert_eq!(
+        objects.names(),
+        ["Secret/web", "ConfigMap/web", "Secret/db", "ConfigMap/db"]
+    );
+}
+
+#[test]
+fn only_the_apps_own_list_replaces_its_secrets_file() {
+    let (key, repo) = (crate::support::AgeKey::new(), Repo::new());
+    repo.chart("web")
+        .encrypted("web/secrets.yaml", "password: hunter2\n", &key)
+        .write("common.yaml", "greeting: common");
+    let sidecar = Sidecar::builder()
+        .envs(crate::support::Key::env(&key))
+        .config("defaults: {value-files: [/common.yaml]}")
+        .start();
+    let app = App::new(&repo, "web");
+    for app in [app.clone(), app.clone().array("value-files", &[" "])] {
+        let objects = sidecar.generate(&app).unwrap();
+        assert_eq!(
+            (
+                objects.config("app", "greeting"),
+                &*objects.secret("app", "password")
+            ),
+            ("common", "hunter2")
+        );
+    }
+    assert_eq!(
+        sidecar
+            .generate(&app.array("value-files", &[]))
+            .unwrap()
+            .secret("app", "password"),
+        "unset"
+    );
+}
+
+#[test]
+fn value_files_are_bounded_in_port_and_total_size() {
+    let (host, repo) = (crate::support::ChartRepository::start(), Repo::new());
+    host.put("/v.yaml", "greeting: remote");
+    repo.chart("web").write("big.yaml", "#".repeat(30_000));
+    let sidecar = Sidecar::builder()
+        .config("limits: {chartSize: 40000}")
+        .start();
+    fails(
+        sidecar.generate(&App::new(&repo, "web").array("value-files", &["/big.yaml"; 3])),
+        &["twice limits.chartSize"],
+    );
+    let remote = App::new(&repo, "web").array("value-files", &[&format!("{}/v.yaml", host.url())]);
+    fails(sidecar.generate(&remote), &["`ports`"]);
+    assert!(host.requests().is_empty());
+    sidecar.set_config(&format!("repositories: [{{url: '{}'}}]", host.url()));
+    assert_eq!(
+        sidecar.generate(&remote).unwrap().config("app", "greeting"),
+        "remote"
+    );
+}

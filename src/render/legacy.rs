@@ -5,9 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::environment::Environment;
 use crate::config::parse_bool;
-use crate::render::Error;
 use crate::render::failure::pattern;
 
 /// The env file's default name.
@@ -50,7 +48,7 @@ pub fn setting_name(parameter: &str) -> Option<String> {
     known.then_some(name)
 }
 
-fn given<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+pub fn given<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
     variables
         .get(name)
         .map(|value| value.trim())
@@ -78,19 +76,8 @@ pub fn may_write_helmfile(variables: &BTreeMap<String, String>) -> bool {
         .any(|name| given(variables, name).is_some())
 }
 
-/// A setting's value, with `$NAME` and `${NAME}` replaced from helmfile's own environment.
-pub fn expanded(environment: &Environment, name: &str) -> Option<String> {
-    given(&environment.own, name).map(|text| expand(text, |name| environment.get(name)))
-}
-
 /// An option string as words. Nothing is run, and a variable's value is never read as quotes.
-pub fn options(environment: &Environment, name: &str) -> Result<Vec<String>, Error> {
-    let text = given(&environment.own, name).unwrap_or_default();
-    split(text, |name| environment.get(name))
-        .map_err(|_| Error::Input(format!("{name} has a quote that is never closed; close it")))
-}
-
-fn split<'a>(
+pub fn split<'a>(
     text: &str,
     get: impl Fn(&str) -> Option<&'a str>,
 ) -> Result<Vec<String>, shell_words::ParseError> {
@@ -113,7 +100,8 @@ fn split<'a>(
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))"));
 
-fn expand<'a>(text: &str, get: impl Fn(&str) -> Option<&'a str>) -> String {
+/// Replaces `$NAME` and `${NAME}`.
+pub fn expand<'a>(text: &str, get: impl Fn(&str) -> Option<&'a str>) -> String {
     let value = |found: &Captures| {
         found
             .get(1)

@@ -7,25 +7,79 @@
 //! through helmfile, for a chart's `tpl`, is put back before helm sees it.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
-use base64::Engine;
+use base64::prelude::*;
 use bytes::Bytes;
 use memchr::memmem;
 use regex::{Captures, Regex};
 
 use crate::helm::call::NAMESPACE_PROGRAM;
 use crate::render::Error;
-use crate::render::broker::Record;
-use crate::render::context::Context;
 use crate::render::failure::pattern;
+use crate::task::lock;
 
 const CHOICE: &str = "Set the force-namespace parameter: \"true\" puts every release into the destination, \"false\" \
                       keeps their namespaces and leaves this one empty. Or give the release a `namespace:` and read \
                       .Release.Namespace";
 
+/// One request's rewritten reads.
+#[derive(Default)]
+pub struct Reads {
+    places: Mutex<Vec<String>>,
+    /// The first of them that found no namespace.
+    empty: Mutex<Option<usize>>,
+}
+
+impl Reads {
+    pub fn arm<'a>(&self, text: &'a str, file: &str) -> Cow<'a, str> {
+        arm(text, file, &mut lock(&self.places))
+    }
+
+    pub fn found_empty(&self, place: usize) {
+        let mut first = lock(&self.empty);
+        *first = Some(first.map_or(place, |first| first.min(place)));
+    }
+
+    pub fn first_empty(&self) -> Option<String> {
+        lock(&self.places).get((*lock(&self.empty))?).cloned()
+    }
+
+    /// The destination was the right answer only if no release names another namespace.
+    pub fn check<'a>(
+        &self,
+        destination: &str,
+        mut namespaces: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Result<(), Error> {
+        let Some(place) = self.first_empty() else {
+            return Ok(());
+        };
+        let doubt = match namespaces.find(|(_, own)| *own != destination) {
+            _ if destination.is_empty() => "the Application has no destination namespace".into(),
+            Some((name, own)) => {
+                format!("release {name} is in {own:?}, not in the destination {destination:?}")
+            }
+            None => return Ok(()),
+        };
+        Err(Error::Input(format!(
+            "{place}, which is empty, and {doubt}. {CHOICE}"
+        )))
+    }
+
+    /// A rewritten read that was encoded on its way to helm could not be put back.
+    pub fn check_output(&self, text: &str) -> Result<(), Error> {
+        let encoded = (0..3)
+            .map(|skip| BASE64_STANDARD.encode(&NAMESPACE_PROGRAM.as_bytes()[skip..skip + 9]));
+        let mut needles = encoded.chain([NAMESPACE_PROGRAM.into()]);
+        if !lock(&self.places).is_empty() && needles.any(|needle| text.contains(&needle)) {
+            return Err(undecidable());
+        }
+        Ok(())
+    }
+}
+
 /// Rewrites the reads in a template, and appends `FILE:LINE reads WHAT` to `places` for each.
-pub fn arm<'a>(text: &'a str, file: &str, places: &mut Vec<String>) -> Cow<'a, str> {
+fn arm<'a>(text: &'a str, file: &str, places: &mut Vec<String>) -> Cow<'a, str> {
     static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}"));
     static READ: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?-u)([\s({|=])((?:\$\w*)?(?:\.Release)?\.Namespace)\b(\.?)"));
@@ -74,55 +128,9 @@ pub fn disarm(bytes: Bytes) -> Bytes {
     }
 }
 
-/// The first place that found no namespace.
-pub fn first_read<'a>(places: &'a [String], record: &Record) -> Option<&'a String> {
-    record
-        .namespace_reads
-        .iter()
-        .min()
-        .and_then(|place| places.get(*place))
-}
-
-pub fn check_reads(context: &Context, places: &[String], record: &Record) -> Result<(), Error> {
-    let Some(place) = first_read(places, record) else {
-        return Ok(());
-    };
-    let destination = &context.app.namespace;
-    let elsewhere = record.jobs.iter().find_map(|job| {
-        Some((
-            &job.name,
-            job.namespace.as_ref().filter(|own| *own != destination)?,
-        ))
-    });
-    let doubt = match elsewhere {
-        _ if destination.is_empty() => "the Application has no destination namespace".into(),
-        Some((name, own)) => {
-            format!("release {name} is in {own:?}, not in the destination {destination:?}")
-        }
-        None => return Ok(()),
-    };
-    Err(Error::Input(format!(
-        "{place}, which is empty, and {doubt}. {CHOICE}"
-    )))
-}
-
-/// A rewritten read that was encoded on its way to helm could not be put back.
-pub fn check_output(text: &str) -> Result<(), Error> {
-    let encoded = (0..3).map(|skip| {
-        base64::prelude::BASE64_STANDARD.encode(&NAMESPACE_PROGRAM.as_bytes()[skip..skip + 9])
-    });
-    if encoded
-        .chain([NAMESPACE_PROGRAM.into()])
-        .any(|needle| text.contains(&needle))
-    {
-        return Err(undecidable());
-    }
-    Ok(())
-}
-
 pub fn undecidable() -> Error {
     Error::Input(format!(
-        "a template of the helmfile mentions .Namespace in a way that Tiphys cannot follow. {CHOICE}"
+        "a template of the helmfile mentions .Namespace in a way that Tiphys cannot follow, or HELMFILE_DISABLE_INSECURE_FEATURES keeps it from following. {CHOICE}"
     ))
 }
 
