@@ -128,20 +128,19 @@ impl Stack {
         start_sidecar(&self.key, &self.sockets)
     }
 
-    /// The `argocd` command, with the words of `line`.
-    pub fn argocd(&self, line: &str) -> Cmd {
-        self.as_user(Cmd::tool("argocd"))
-            .args(line.split_whitespace())
-    }
-
-    /// Points `argocd` and `kubectl` at this installation.
-    pub fn as_user(&self, command: Cmd) -> Cmd {
-        command
+    /// A shell script with this installation's `argocd` and `kubectl`, and sops. It has a time limit
+    /// because `argocd app sync` would wait for ever for a server that has gone.
+    pub fn shell(&self, script: &str) -> Cmd {
+        let shell = Cmd::new("timeout")
+            .args(["300", "bash", "-ec", script])
             .env(
                 "ARGOCD_OPTS",
                 format!("--server {} --plaintext", self.ports[0].addr()),
             )
-            .env("KUBECONFIG", self.cluster.kubeconfig())
+            .env("KUBECONFIG", self.cluster.kubeconfig());
+        ["argocd", "kubectl", "sops"]
+            .iter()
+            .fold(shell, |shell, name| shell.on_path(name, tools::tool(name)))
     }
 
     /// An Application of one source, or of a list, whose destination is a new namespace of its name.

@@ -22,12 +22,12 @@ pub fn a_helmfile_is_created_synced_and_changed(stack: &Stack) {
     cluster.create_namespace("shop");
     cluster.create_namespace("shop-data");
     let create = format!(
-        "app create shop --repo {} --path . --config-management-plugin helmfile \
+        "argocd app create shop --repo {} --path . --config-management-plugin helmfile \
          --dest-server {IN_CLUSTER} --dest-namespace shop",
         repo.url()
     );
-    stack.argocd(&create).ok();
-    stack.argocd("app sync shop --timeout 170").ok();
+    stack.shell(&create).ok();
+    stack.shell("argocd app sync shop").ok();
     assert_eq!(
         cluster.secret("shop", "web", "password").unwrap(),
         "web-first"
@@ -64,13 +64,7 @@ pub fn the_manual_leads_to_a_synced_secret(stack: &Stack) {
     repo.git(["remote", "add", "origin", &origin.url()]);
     repo.git(["config", "user.name", "Test"]);
     repo.git(["config", "user.email", "test@example.com"]);
-    let shell = stack
-        .as_user(Cmd::new("bash"))
-        .args(["-ec", &script])
-        .dir(&repo);
-    let shell = ["argocd", "kubectl", "sops"]
-        .iter()
-        .fold(shell, |shell, name| shell.on_path(name, tools::tool(name)));
+    let shell = stack.shell(&script).dir(&repo);
     let printed = shell.envs(stack.key.env()).env("KEY", &stack.key.arn).ok();
     assert!(printed.ends_with("\ncorrect-horse"), "{printed}");
 }
