@@ -88,7 +88,12 @@ fn main() {
         .filter(|part| args.parts.is_empty() || args.parts.contains(part))
     {
         eprintln!("measuring {}", part.to_possible_value().unwrap().get_name());
-        let mut compare = |workload, rounds| comparisons.push(compare::run(&rig, workload, rounds));
+        let mut compare = |workload, rounds| {
+            let comparison = compare::run(&rig, workload, rounds);
+            // A run that is cut short has then still told something.
+            eprint!("{}", compare::tables(std::slice::from_ref(&comparison))[0]);
+            comparisons.push(comparison);
+        };
         match part {
             Part::Chart => compare(Workload::chart(&rig.key), 3 * small),
             Part::Helmfile => compare(Workload::helmfile(&rig.key, 10), small),
