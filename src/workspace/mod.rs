@@ -11,7 +11,7 @@ mod tree;
 mod unpack;
 
 pub use remove::clear_leftovers;
-pub use tree::{Kind, PathError, Tree};
+pub use tree::{Kind, PathError, Tree, lexical};
 pub use unpack::{Quota, UnpackError, unpack};
 
 use std::io;

@@ -240,7 +240,7 @@ impl Tree {
 }
 
 /// Drops `.` and resolves `..` without looking at the file system.
-fn lexical(path: &Path) -> PathBuf {
+pub fn lexical(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for part in path.components() {
         match part {

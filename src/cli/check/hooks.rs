@@ -4,10 +4,12 @@
 //! and follows every word that names other YAML files, as `bases` and `helmfiles` do.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 use walkdir::WalkDir;
+
+use crate::workspace::lexical;
 
 /// Of helmfile's events, only `prepare` and `cleanup` are missing here.
 const EVENTS: [&str; 5] = [
@@ -29,7 +31,7 @@ pub struct Hook {
 
 /// `helmfile` is a file or a directory of them, relative to `repo`.
 pub fn never_run(repo: &Path, helmfile: &Path) -> BTreeSet<Hook> {
-    let helmfile = normalized(helmfile);
+    let helmfile = lexical(helmfile);
     let entries = WalkDir::new(repo).into_iter().flatten();
     let files = entries.filter_map(|entry| Some(entry.path().strip_prefix(repo).ok()?.to_owned()));
     let (mut queue, mut unread): (Vec<_>, Vec<_>) = files
@@ -42,7 +44,7 @@ pub fn never_run(repo: &Path, helmfile: &Path) -> BTreeSet<Hook> {
             continue;
         };
         for pattern in patterns(&text) {
-            let pattern = normalized(&file.with_file_name(pattern));
+            let pattern = lexical(&file.with_file_name(pattern));
             let glob = GlobBuilder::new(&pattern.to_string_lossy())
                 .literal_separator(true)
                 .build();
@@ -69,7 +71,7 @@ fn events(text: &str) -> Vec<(usize, &'static str)> {
             .filter(|(_, rest)| rest.trim_start_matches(['"', '\'', ' ']).starts_with(':'))
         {
             Some((_, value)) => value,
-            None if open && !line.contains(':') => line,
+            None if open && !line.split(']').next().unwrap_or_default().contains(':') => line,
             None => "]",
         };
         let (value, rest) = value
@@ -110,18 +112,6 @@ fn without_comment(line: &str) -> &str {
 
 fn is_yaml(name: &str) -> bool {
     EXTENSIONS.iter().any(|extension| name.ends_with(extension))
-}
-
-fn normalized(path: &Path) -> PathBuf {
-    let mut normalized = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(normalized.pop()),
-            part => normalized.push(part),
-        }
-    }
-    normalized
 }
 
 #[cfg(test)]
