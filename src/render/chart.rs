@@ -7,7 +7,7 @@ use super::overrides::Overrides;
 use super::{Error, Outputs, Source, inputs};
 use crate::charts::{Dependencies, Wanted};
 use crate::manifest::Origin;
-use crate::release::{Chart, Contents, Input, Release};
+use crate::release::{Chart, Input, Release};
 use crate::secrets::Form;
 use crate::workspace::Kind;
 
@@ -73,11 +73,7 @@ async fn chart(context: &Context, shown: &str) -> Result<Arc<Chart>, Error> {
                     .into(),
             ));
         }
-        let archive = context.charts.fetch(&wanted).await?;
-        context
-            .releases
-            .chart(Contents::Archive(archive.bytes))
-            .await?
+        inputs::remote_chart(context, &wanted).await?
     } else {
         context
             .charts

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Error;
 use super::context::Context;
 use super::namespace;
-use crate::charts::ChartFiles;
+use crate::charts::{ChartFiles, Wanted};
 use crate::helm;
 use crate::release::{Chart, Contents, Embedded, Input, Release};
 use crate::secrets::{Form, Plaintext, Redactor, Reference};
@@ -239,6 +239,15 @@ pub async fn local_chart(context: &Context, path: &Path) -> Result<Arc<Chart>, E
         Contents::Archive(context.read(path)?.into())
     };
     Ok(context.releases.chart(contents).await?)
+}
+
+/// A chart from a repository or registry.
+pub async fn remote_chart(context: &Context, wanted: &Wanted) -> Result<Arc<Chart>, Error> {
+    let archive = context.charts.fetch(wanted).await?;
+    Ok(context
+        .releases
+        .chart(Contents::Archive(archive.bytes))
+        .await?)
 }
 
 /// The chart with its own `values.yaml` files decrypted. `name` is where errors say that it is.

@@ -11,7 +11,7 @@ use super::repositories::Location;
 use super::{Answer, Broker, Caller, Error, lock};
 use crate::charts::{Dependencies, Wanted};
 use crate::helm::{self, Invocation, Word};
-use crate::release::{self, Chart, Contents, Input, Manifests, Release};
+use crate::release::{self, Chart, Input, Manifests, Release};
 use crate::render::context::Context;
 use crate::render::inputs;
 use crate::render::namespace;
@@ -32,7 +32,7 @@ const IN_PLACE: [&str; 5] = [
 #[derive(Default)]
 pub struct Plan {
     pub value_files: Vec<Input>,
-    pub overrides: Overrides,
+    pub overrides: Arc<Overrides>,
     /// `HELM_TEMPLATE_OPTIONS`.
     pub options: Invocation,
     pub originals: Originals,
@@ -278,14 +278,7 @@ impl Snapshot {
         let chart = async {
             let chart = match chart {
                 Source::Here(chart) => chart,
-                Source::Remote(wanted) => {
-                    context
-                        .releases
-                        .chart(Contents::Archive(
-                            context.charts.fetch(&wanted).await?.bytes,
-                        ))
-                        .await?
-                }
+                Source::Remote(wanted) => inputs::remote_chart(&context, &wanted).await?,
             };
             inputs::decrypt_chart(&context, &shown, chart).await
         };

@@ -61,9 +61,10 @@ async fn template(
         &mut environment,
     )
     .await?;
+    let overrides = Arc::new(Overrides::of(context));
     let plan = Plan {
         value_files,
-        overrides: Overrides::of(context),
+        overrides: overrides.clone(),
         options: line.helm_options.clone(),
         originals: std::mem::take(&mut survey.originals),
         namespace_is_open: arm,
@@ -101,7 +102,7 @@ async fn template(
         .check(&context.app.namespace, namespaces)?;
     let names: Vec<&str> = record.jobs.iter().map(|job| job.name.as_str()).collect();
     matching::check_selectors(context, &environment, &line, &names, !finished.is_empty()).await?;
-    Overrides::of(context).check_targets(&names)?;
+    overrides.check_targets(&names)?;
 
     let depths = if line.waves {
         Some(waves::depths(&finished, &names)?)
