@@ -14,8 +14,8 @@ pub mod wrapper;
 pub mod render;
 
 // Services.
-pub mod charts;
 pub mod release;
+pub mod repositories;
 pub mod secrets;
 
 // Parts.
@@ -28,5 +28,7 @@ pub mod workspace;
 
 // Base.
 pub mod config;
+pub mod digest;
 pub mod task;
 pub mod telemetry;
+pub mod text;

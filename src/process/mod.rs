@@ -7,6 +7,7 @@
 mod family;
 mod foreground;
 mod grants;
+mod lookup;
 mod orphans;
 #[cfg_attr(not(target_os = "linux"), path = "sandbox_absent.rs")]
 mod sandbox;
@@ -18,6 +19,7 @@ mod syscalls;
 pub use family::may_descend_from_us;
 pub use foreground::Foreground;
 pub use grants::{TRUST_VARIABLES, WORKSPACE_PREFIX};
+pub use lookup::{find, find_all};
 pub use orphans::adopt_orphans;
 pub use spawner::{Spawner, wait_for_cancelled};
 pub use supervisor::supervise;

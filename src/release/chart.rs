@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::Error;
 use super::key::{self, Digest};
-use crate::charts::ChartFiles;
 use crate::config::Limits;
+use crate::repositories::ChartFiles;
 
 /// Deeper nesting of packaged subcharts than this is left to helm.
 const MAX_NESTING: usize = 8;

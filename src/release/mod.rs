@@ -18,9 +18,9 @@ use moka::policy::EvictionPolicy;
 use tokio::sync::Semaphore;
 use zeroize::Zeroizing;
 
-use crate::charts;
 use crate::config::{CacheUse, Env, Limits, Scope};
 use crate::process::{self, Access, Spawner};
+use crate::repositories;
 use crate::task::{blocking, lock};
 use crate::telemetry::metrics;
 use crate::workspace::Workspace;
@@ -39,7 +39,7 @@ pub enum Error {
     Helm(String),
     /// The chart cannot be read.
     #[error(transparent)]
-    Chart(#[from] charts::Error),
+    Chart(#[from] repositories::Error),
     /// helm could not be run.
     #[error(transparent)]
     Process(Arc<process::Error>),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::context::Context;
 use super::overrides::Overrides;
 use super::{Error, Outputs, Source, inputs};
-use crate::charts::{Dependencies, Wanted};
 use crate::manifest::Origin;
 use crate::release::{Chart, Input, Release};
+use crate::repositories::{Dependencies, Wanted};
 use crate::secrets::Form;
 use crate::workspace::Kind;
 

@@ -12,7 +12,7 @@ use crate::aws::Aws;
 use crate::config::{Env, Scope};
 use crate::process::{Access, Spawner, TRUST_VARIABLES};
 use crate::workspace::{Tree, Workspace};
-use crate::{charts, release, secrets};
+use crate::{release, repositories, secrets};
 
 const PROXY_VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
 
@@ -32,7 +32,7 @@ pub struct Context {
     /// What every child's sandbox starts from; `None` when programs run as the user.
     pub base_access: Option<Access>,
     pub secrets: secrets::Session,
-    pub charts: charts::Session,
+    pub charts: repositories::Session,
     pub releases: release::Session,
     pub tools: Arc<Tools>,
     pub spawner: Spawner,

@@ -9,7 +9,7 @@ use super::namespace;
 use crate::secrets::Redactor;
 use crate::telemetry::metrics;
 use crate::workspace::{PathError, Workspace};
-use crate::{aws, charts, manifest, process, release, secrets};
+use crate::{aws, manifest, process, release, repositories, secrets};
 
 const MAX_MESSAGE: usize = 4096;
 
@@ -41,7 +41,7 @@ pub enum Error {
     #[error(transparent)]
     Secrets(#[from] secrets::Error),
     #[error(transparent)]
-    Charts(#[from] charts::Error),
+    Charts(#[from] repositories::Error),
     #[error(transparent)]
     Helm(#[from] release::Error),
     #[error(transparent)]

@@ -26,11 +26,11 @@ use std::time::{Duration, Instant};
 use moka::future::Cache;
 
 use crate::aws::Aws;
-use crate::charts::Charts;
 use crate::config::{CacheUse, Config, Env, LiveConfig, Scope, Settings};
 use crate::manifest::{self, Object, Origin};
 use crate::process::Spawner;
 use crate::release::{Manifests, Releases};
+use crate::repositories::Repositories;
 use crate::secrets::{Opened, Redactor, Secrets};
 use crate::task::blocking;
 use crate::telemetry::{Phase, Progress};
@@ -86,7 +86,7 @@ pub struct Renderer {
     spawner: Spawner,
     aws: Aws,
     secrets: Secrets,
-    charts: Charts,
+    charts: Repositories,
     releases: Arc<Releases>,
     tools: Arc<Tools>,
     /// Fingerprints of past requests.
@@ -103,7 +103,7 @@ impl Renderer {
         let aws = Aws::new(&settings.env);
         Ok(Self {
             secrets: Secrets::new(&settings.env, aws.clone(), spawner.clone()),
-            charts: Charts::new(&settings, aws.clone(), spawner.clone()),
+            charts: Repositories::new(&settings, aws.clone(), spawner.clone()),
             releases: Arc::new(Releases::new(
                 spawner.clone(),
                 settings.concurrency,

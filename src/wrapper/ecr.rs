@@ -10,9 +10,9 @@ use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
 use crate::aws::Aws;
-use crate::charts;
 use crate::config::{Env, Scope};
 use crate::helm::Invocation;
+use crate::repositories;
 use crate::secrets::Plaintext;
 
 /// Well within the 90 s that Argo CD gives helm.
@@ -49,7 +49,7 @@ pub(super) fn registries(call: &Invocation) -> Vec<String> {
     urls.extend(
         chart_dir
             .into_iter()
-            .flat_map(|dir| charts::dependency_urls(Path::new(dir))),
+            .flat_map(|dir| repositories::dependency_urls(Path::new(dir))),
     );
     urls.retain(|url| url.starts_with("oci://"));
     urls
@@ -72,12 +72,12 @@ impl Logins {
     ) -> Option<Self> {
         let mut regions: BTreeMap<_, _> = urls
             .iter()
-            .filter_map(|url| charts::ecr_registry(scope, url))
+            .filter_map(|url| repositories::ecr_registry(scope, url))
             .collect();
         let path = call
             .value("registry-config")
             .map(Into::into)
-            .or_else(|| charts::registry_config(env));
+            .or_else(|| repositories::registry_config(env));
         let text = path
             .and_then(|path| std::fs::read(path).ok())
             .unwrap_or_default();

@@ -17,10 +17,10 @@ use anyhow::{Context, ensure};
 use futures::FutureExt;
 
 use crate::aws::Aws;
-use crate::charts::Charts;
 use crate::config::{Env, LiveConfig, Scope, Settings};
 use crate::helm::Invocation;
 use crate::process::{Foreground, Spawner};
+use crate::repositories::Repositories;
 use crate::secrets::Secrets;
 use descriptor::Descriptor;
 use messages::Mask;
@@ -63,7 +63,7 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(async {
         let (aws, spawner) = (Aws::new(&settings.env), Spawner::new(&settings)?);
         let secrets = Secrets::new(&settings.env, aws.clone(), spawner.clone()).session(&scope);
-        let charts = Charts::new(&settings, aws.clone(), spawner).session(&scope);
+        let charts = Repositories::new(&settings, aws.clone(), spawner).session(&scope);
         let mut mask = Mask::new(secrets.redactor());
         let minting = async { logins?.mint(&aws, &scope).await };
         let (contents, registry_config) = tokio::join!(files.open(&secrets, &charts), minting);

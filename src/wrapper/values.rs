@@ -6,8 +6,8 @@ use anyhow::{Context, bail};
 
 use super::descriptor::Descriptor;
 use super::messages::Mask;
-use crate::charts;
 use crate::helm::{Invocation, Word, escape_text, split_list, split_settings, unsplit_files};
+use crate::repositories;
 use crate::secrets::{self, Form, Plaintext, Reference};
 use crate::workspace::{PathError, Tree};
 
@@ -172,7 +172,7 @@ impl Plan {
     pub(super) async fn open(
         &self,
         secrets: &secrets::Session,
-        charts: &charts::Session,
+        charts: &repositories::Session,
     ) -> anyhow::Result<Vec<Plaintext>> {
         let opening = self.0.iter().map(|file| async move {
             let bytes = match &file.source {

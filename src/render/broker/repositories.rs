@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 
 use super::{Answer, Broker, Caller, Error, lock};
-use crate::charts::{self, Archive, ChartFiles, Dependencies, Login, Wanted};
 use crate::helm::{Invocation, Word};
 use crate::process::Command;
+use crate::repositories::{self, Archive, ChartFiles, Dependencies, Login, Wanted};
 use crate::task::blocking;
 use crate::telemetry::Phase;
 use crate::workspace::{Kind, PathError};
@@ -88,7 +88,7 @@ impl Broker {
             _ => Ok(Answer::Forward(call.to_args())),
         };
         match answer {
-            Err(Error::Charts(charts::Error::ForeignScheme(_))) => {
+            Err(Error::Charts(repositories::Error::ForeignScheme(_))) => {
                 Ok(Answer::Forward(call.to_args()))
             }
             answer => answer,

@@ -9,7 +9,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::repositories::Location;
 use super::{Answer, Broker, Caller, Error, lock};
-use crate::charts::{Dependencies, Wanted};
 use crate::helm::{self, Invocation, Word};
 use crate::release::{self, Chart, Input, Manifests, Release};
 use crate::render::context::Context;
@@ -17,6 +16,7 @@ use crate::render::inputs;
 use crate::render::namespace;
 use crate::render::originals::Originals;
 use crate::render::overrides::Overrides;
+use crate::repositories::{Dependencies, Wanted};
 use crate::workspace::Kind;
 
 /// With these flags helm reads or writes more than its inputs, so it runs at once, in the caller's place.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tiphys::charts::{Dependencies, Login, Session};
+use tiphys::repositories::{Dependencies, Login, Session};
 use tiphys::workspace::Tree;
 
 use super::{assert_has, session};

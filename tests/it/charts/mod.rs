@@ -13,8 +13,8 @@ pub use ecr::FakeEcr;
 
 use std::path::Path;
 
-use tiphys::charts::{Archive, Charts, Session, Wanted};
 use tiphys::config::{Config, Scope, Settings};
+use tiphys::repositories::{Archive, Repositories, Session, Wanted};
 
 use crate::support::*;
 
@@ -54,7 +54,7 @@ fn session_in(cache: &Path, scope: &Scope) -> Session {
     ];
     let settings = Settings::from_env(env.into_iter().collect()).unwrap();
     let spawner = tiphys::process::Spawner::new(&settings).unwrap();
-    let charts = Charts::new(&settings, tiphys::aws::Aws::new(&settings.env), spawner);
+    let charts = Repositories::new(&settings, tiphys::aws::Aws::new(&settings.env), spawner);
     charts.session(scope)
 }
 

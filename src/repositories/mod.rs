@@ -46,7 +46,7 @@ use flight::{Flights, Slot};
 use store::Key;
 
 /// Process-wide store and clients.
-pub struct Charts(Arc<Shared>);
+pub struct Repositories(Arc<Shared>);
 
 struct Shared {
     env: Env,
@@ -58,7 +58,7 @@ struct Shared {
     charts: Flights<fetch::Found>,
 }
 
-impl Charts {
+impl Repositories {
     /// Does no I/O.
     pub fn new(settings: &Settings, aws: Aws, spawner: Spawner) -> Self {
         Self(Arc::new(Shared {

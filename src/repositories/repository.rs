@@ -274,8 +274,8 @@ mod tests {
     use axum::routing::get;
 
     use super::*;
-    use crate::charts::{ChartFiles, Charts, Wanted};
     use crate::config::{Scope, Settings};
+    use crate::repositories::{ChartFiles, Repositories, Wanted};
 
     #[tokio::test]
     async fn after_three_minutes_a_range_asks_whether_the_index_changed() {
@@ -310,7 +310,7 @@ mod tests {
         ];
         let settings = Settings::from_env(env.into_iter().collect()).unwrap();
         let spawner = crate::process::Spawner::new(&settings).unwrap();
-        let charts = Charts::new(&settings, crate::aws::Aws::new(&settings.env), spawner);
+        let charts = Repositories::new(&settings, crate::aws::Aws::new(&settings.env), spawner);
         for (version, later, answers) in [
             ("^1", 0, &[200][..]),
             ("1.0.0", 60, &[200]),

@@ -228,8 +228,8 @@ fn read(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::charts::Login;
     use crate::config::Config;
+    use crate::repositories::Login;
 
     fn access(project: &str, url: &str, login: Login) -> Access {
         let dir = tempfile::tempdir().unwrap();

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use url::Url;
 
 use super::Registry;
-use crate::charts::files::SIZE_SETTING;
-use crate::charts::http::{self, Request};
-use crate::charts::user::{self, IDENTITY_TOKEN};
-use crate::charts::{Error, location};
+use crate::repositories::files::SIZE_SETTING;
+use crate::repositories::http::{self, Request};
+use crate::repositories::user::{self, IDENTITY_TOKEN};
+use crate::repositories::{Error, location};
 
 impl Registry<'_> {
     /// `Some(None)` is an anonymous try; `None`, that all has been tried.
