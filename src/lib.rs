@@ -12,6 +12,8 @@ pub mod wrapper;
 
 // One request.
 pub mod render;
+pub mod request;
+pub mod source;
 
 // Services.
 pub mod release;

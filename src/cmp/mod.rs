@@ -1,6 +1,7 @@
 //! Argo CD's Config Management Plugin protocol: gRPC on a Unix socket.
 
 mod admission;
+mod askpass;
 mod call;
 mod connection;
 mod deadline;
@@ -9,6 +10,7 @@ mod service;
 mod socket;
 mod upload;
 
+pub use askpass::ask_pass;
 pub use service::Plugin;
 pub use socket::{Socket, SocketError};
 

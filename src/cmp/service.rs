@@ -14,7 +14,9 @@ use super::deadline::Deadline;
 use super::error::Error;
 use super::proto::{self, config_management_plugin_service_server::ConfigManagementPluginService};
 use super::upload::Upload;
-use crate::render::{Announcement, Renderer, Request};
+use crate::render::Renderer;
+use crate::request::Request;
+use crate::request::parameters::Announcement;
 use crate::task;
 use crate::telemetry::Phase;
 use crate::workspace::{Quota, UnpackError, Workspace};
@@ -124,6 +126,7 @@ impl Plugin {
                 env: call.env.clone(),
                 deadline: deadline.map(|deadline| deadline.work),
                 progress: progress.clone(),
+                ask_pass: Some(super::ask_pass),
             };
             // In a task of its own, neither a panic nor a blocked thread can hold up the answer.
             let task = tokio::spawn(act(self.renderer.clone(), request, workspace));
@@ -257,7 +260,7 @@ mod tests {
     use super::proto::upload::Part;
     use super::*;
     use crate::config::Settings;
-    use crate::render::Mode;
+    use crate::render::Rules;
 
     fn empty_repository() -> Incoming {
         let archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));
@@ -287,7 +290,9 @@ mod tests {
         let env = [("ARGOCD_CMP_WORKDIR", dir.path().to_str().unwrap())];
         let settings = Settings::from_env(env.into_iter().collect()).unwrap();
         crate::config::install_tls();
-        let plugin = Plugin::new(Arc::new(Renderer::new(settings, Mode::User).unwrap()));
+        let plugin = Plugin::new(Arc::new(
+            Renderer::new(settings, Rules::local(false)).unwrap(),
+        ));
         for panics in [true, false] {
             let act = |_, _, workspace| async move {
                 let _held = workspace;

@@ -153,6 +153,16 @@ impl Invocation {
         })
     }
 
+    /// Adds a flag at the end.
+    pub fn push(&mut self, flag: &str, value: Option<&str>) {
+        let raw = value.map_or(format!("--{flag}"), |value| format!("--{flag}={value}"));
+        self.words.push(Word::Flag {
+            name: flag.into(),
+            value: value.map(Into::into),
+            raw: vec![raw],
+        });
+    }
+
     /// Drops every use of a flag, and says whether there was one.
     pub fn remove(&mut self, flag: &str) -> bool {
         let before = self.words.len();

@@ -11,6 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::config::Settings;
+use crate::process;
 
 /// The real helm: `TIPHYS_HELM`, else the first on `PATH` that is not this program, a link to it or
 /// a copy of it.
@@ -27,11 +28,7 @@ pub fn candidates(settings: &Settings) -> Vec<PathBuf> {
         path.metadata()
             .is_ok_and(|meta| own.as_ref().is_some_and(|own| own.size() == meta.size()))
     };
-    let cwd = std::env::current_dir().unwrap_or_default();
-    which::which_in_all(name, settings.env.get("PATH"), cwd)
-        .into_iter()
-        .flatten()
-        .filter(|path| !is_own(path))
-        .filter_map(|path| std::path::absolute(path).ok())
-        .collect()
+    let mut found = process::find_all(name, &settings.env);
+    found.retain(|path| !is_own(path));
+    found
 }

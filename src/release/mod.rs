@@ -5,7 +5,7 @@ mod key;
 mod run;
 
 pub use chart::{Chart, Contents, Embedded};
-pub use run::Caller;
+pub use run::InPlace;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -19,6 +19,7 @@ use tokio::sync::Semaphore;
 use zeroize::Zeroizing;
 
 use crate::config::{CacheUse, Env, Limits, Scope};
+use crate::helm::Invocation;
 use crate::process::{self, Access, Spawner};
 use crate::repositories;
 use crate::task::{blocking, lock};
@@ -68,7 +69,7 @@ pub struct Release {
     /// Value files and `--set-file` inputs, in order.
     pub inputs: Vec<Input>,
     /// The flags that name no file.
-    pub flags: Vec<String>,
+    pub flags: Invocation,
 }
 
 /// How one request runs helm.
@@ -207,7 +208,11 @@ impl Session {
 
     /// Renders in the caller's directory and environment, as post-renderers and `--output-dir`
     /// need. Never cached.
-    pub async fn render_for(&self, caller: &Caller, release: &Release) -> Result<Manifests, Error> {
+    pub async fn render_for(
+        &self,
+        caller: &InPlace,
+        release: &Release,
+    ) -> Result<Manifests, Error> {
         self.run(release, Some(caller)).await
     }
 }

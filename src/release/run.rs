@@ -14,7 +14,7 @@ use crate::task::blocking;
 use crate::telemetry::{Phase, metrics};
 
 /// The process that asked for a render, when helm must act in its place.
-pub struct Caller {
+pub struct InPlace {
     /// Its working directory, inside the request's tree.
     pub cwd: PathBuf,
     /// Its environment.
@@ -29,7 +29,7 @@ impl Session {
     pub(super) async fn run(
         &self,
         release: &Release,
-        caller: Option<&Caller>,
+        caller: Option<&InPlace>,
     ) -> Result<Manifests, Error> {
         let name = release.name.as_deref().unwrap_or_default();
         let _slots = if caller.is_some_and(|caller| caller.reenters) {
@@ -74,7 +74,7 @@ impl Session {
         result
     }
 
-    fn command(&self, release: &Release, dir: &Path, caller: Option<&Caller>) -> Command {
+    fn command(&self, release: &Release, dir: &Path, caller: Option<&InPlace>) -> Command {
         // Relative paths keep the workspace's name, and any comma in it, out of helm's lists.
         let base = if caller.is_some() {
             dir
@@ -92,7 +92,7 @@ impl Session {
             flag.push(base.join(input_name(index)));
             args.push(flag);
         }
-        args.extend(release.flags.iter().map(OsString::from));
+        args.extend(release.flags.to_args().into_iter().map(OsString::from));
         args.push("--".into());
         args.extend(release.name.iter().map(OsString::from));
         args.push(base.join(chart_name(&release.chart)).into());
@@ -120,16 +120,11 @@ impl Session {
 
     fn own_env(&self, dir: &Path) -> Env {
         let dir = dir.to_string_lossy();
-        let namespace = if self.helm.namespace.is_empty() {
-            "default"
-        } else {
-            &self.helm.namespace
-        };
         let defaults = [("HOME", &*dir), ("TMPDIR", &*dir)];
         defaults
             .into_iter()
             .chain(self.helm.env.iter())
-            .chain([("HELM_NAMESPACE", namespace)])
+            .chain([("HELM_NAMESPACE", &*self.helm.namespace)])
             .collect()
     }
 }

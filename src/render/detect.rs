@@ -2,82 +2,39 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Error;
-use super::app::App;
-use super::legacy;
-use super::parameters::Parameters;
+use crate::request::{App, Error, Parameters};
 use crate::secrets::{self, Reference};
+use crate::sops;
+use crate::source::{Detected, helmfile};
 use crate::workspace::{Kind, Tree};
-
-const HELMFILES: [(&str, Kind); 3] = [
-    ("helmfile.yaml", Kind::File),
-    ("helmfile.yaml.gotmpl", Kind::File),
-    ("helmfile.d", Kind::Directory),
-];
 
 /// Discovery looks at no larger value file; the render refuses one by name.
 const MAX_VALUE_FILE: u64 = 64 << 20;
-
-/// What an app's directory holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// A helmfile: the file or directory relative to the app, or `None` if argo-cd-helmfile's settings supply it.
-    Helmfile(Option<PathBuf>),
-    /// A chart.
-    Chart,
-    /// Value files for the chart that the `chart` parameter names.
-    RemoteChart,
-}
-
-impl Source {
-    /// Why it was detected so.
-    pub fn reason(&self) -> String {
-        match self {
-            Self::Helmfile(Some(file)) => format!("a helmfile, because of {}", file.display()),
-            Self::Helmfile(None) => "a helmfile, because of argo-cd-helmfile's settings".into(),
-            Self::Chart => "a chart, because it has Chart.yaml and no helmfile".into(),
-            Self::RemoteChart => "a remote chart, because the chart parameter is set".into(),
-        }
-    }
-}
-
-/// The helmfile that helmfile itself would find in `dir`.
-pub fn default_helmfile(tree: &Tree, dir: &Path) -> Option<&'static str> {
-    HELMFILES
-        .iter()
-        .find(|(name, kind)| has(tree, &dir.join(name), *kind))
-        .map(|(name, _)| *name)
-}
-
-fn has(tree: &Tree, path: &Path, kind: Kind) -> bool {
-    tree.kind(path).is_ok_and(|found| found == kind)
-}
 
 pub fn source(
     tree: &Tree,
     dir: &Path,
     app: &App,
     parameters: &Parameters,
-) -> Result<Source, Error> {
-    if parameters.text("chart").is_some() {
-        return Ok(Source::RemoteChart);
+) -> Result<Detected, Error> {
+    if parameters.chart.is_some() {
+        return Ok(Detected::RemoteChart);
     }
     if let Some(file) = parameters
-        .text("file")
-        .or_else(|| default_helmfile(tree, dir))
+        .file
+        .as_deref()
+        .or_else(|| helmfile::default_file(tree, dir))
     {
-        return Ok(Source::Helmfile(Some(file.into())));
+        return Ok(Detected::Helmfile(Some(file.into())));
     }
-    if legacy::names_helmfile(&app.variables) {
-        return Ok(Source::Helmfile(None));
+    if helmfile::is_given_by_variables(&app.variables) {
+        return Ok(Detected::Helmfile(None));
     }
-    if has(tree, &dir.join("Chart.yaml"), Kind::File) {
-        return Ok(Source::Chart);
+    if tree.has(&dir.join("Chart.yaml"), Kind::File) {
+        return Ok(Detected::Chart);
     }
-    if legacy::may_write_helmfile(&app.variables)
-        || has(tree, &dir.join(legacy::ENV_FILE), Kind::File)
-    {
-        return Ok(Source::Helmfile(None));
+    if helmfile::may_be_written(tree, dir, &app.variables) {
+        return Ok(Detected::Helmfile(None));
     }
     let near = tree
         .list(dir)?
@@ -101,12 +58,12 @@ pub fn source(
 
 /// Auto-discovery claims helmfiles, and only those charts that native Helm could not render.
 pub fn claims(tree: &Tree, dir: &Path, app: &App, parameters: &Parameters) -> bool {
-    if let Some(forced) = legacy::discovery_answer(&app.variables) {
+    if let Some(forced) = helmfile::discovery_answer(&app.variables) {
         return forced;
     }
     match source(tree, dir, app, parameters) {
-        Ok(Source::Helmfile(_) | Source::RemoteChart) => true,
-        Ok(Source::Chart) => has_encrypted_values(tree, dir, parameters),
+        Ok(Detected::Helmfile(_) | Detected::RemoteChart) => true,
+        Ok(Detected::Chart) => has_encrypted_values(tree, dir, parameters),
         Err(_) => false,
     }
 }
@@ -124,25 +81,21 @@ fn has_encrypted_values(tree: &Tree, dir: &Path, parameters: &Parameters) -> boo
                 .any(|known| end == *known)
         })
     });
-    let listed =
-        parameters
-            .list("value-files")
-            .iter()
-            .filter_map(|file| match Reference::parse(file) {
-                Ok(Reference::File { location, .. }) => Some(
-                    location
-                        .strip_prefix('/')
-                        .map_or(dir.join(&location), PathBuf::from),
-                ),
-                _ => None,
-            });
+    let listed = parameters
+        .value_files
+        .iter()
+        .filter_map(|file| match Reference::parse(file) {
+            Ok(Reference::File { location, .. }) => Some(
+                location
+                    .strip_prefix('/')
+                    .map_or(dir.join(&location), PathBuf::from),
+            ),
+            _ => None,
+        });
     beside.chain(listed).any(|path| {
         tree.read(&path, MAX_VALUE_FILE, "").is_ok_and(|bytes| {
             // A damaged secrets.yaml is ours to refuse: native Helm would deploy the defaults without it.
-            let damaged = || {
-                path.ends_with("secrets.yaml")
-                    && memchr::memmem::find(&bytes, b"ENC[AES256_GCM,").is_some()
-            };
+            let damaged = || path.ends_with("secrets.yaml") && sops::may_be_encrypted(&bytes);
             secrets::is_encrypted(&bytes) || damaged()
         })
     })

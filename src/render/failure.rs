@@ -1,78 +1,17 @@
-//! Why a request failed, and the one place where that becomes text for a user.
+//! The one place where a request's fault becomes text for a user.
 
 use std::fmt::Display;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::namespace;
+use crate::request::Error;
 use crate::secrets::Redactor;
 use crate::telemetry::metrics;
-use crate::workspace::{PathError, Workspace};
-use crate::{aws, manifest, process, release, repositories, secrets};
+use crate::text::pattern;
+use crate::workspace::Workspace;
 
 const MAX_MESSAGE: usize = 4096;
-
-/// A fault, in words that may still hold secrets and the workspace's paths.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A fault in the Application's settings or the repository, with its fix.
-    #[error("{0}")]
-    Input(String),
-    /// What helmfile or a script said.
-    #[error("{0}")]
-    Program(String),
-    #[error("{0} is not installed; put it on PATH{1}")]
-    MissingTool(String, &'static str),
-    #[error(
-        "the manifests are larger than {0} bytes; split the app, or raise limits.outputSize and Argo CD's ARGOCD_GRPC_MAX_SIZE_MB"
-    )]
-    OutputSize(u64),
-    #[error("release {name} (chart {chart}): {cause}")]
-    Release {
-        name: String,
-        chart: String,
-        cause: Box<Error>,
-    },
-    #[error("cannot {0}: {1}")]
-    Io(&'static str, std::io::Error),
-    #[error(transparent)]
-    Path(#[from] PathError),
-    #[error(transparent)]
-    Secrets(#[from] secrets::Error),
-    #[error(transparent)]
-    Charts(#[from] repositories::Error),
-    #[error(transparent)]
-    Helm(#[from] release::Error),
-    #[error(transparent)]
-    Manifest(#[from] manifest::Error),
-    #[error(transparent)]
-    Process(#[from] process::Error),
-    #[error(transparent)]
-    Aws(#[from] aws::Error),
-}
-
-impl Error {
-    /// Says which release the fault belongs to.
-    pub fn in_release(self, name: &str, chart: &str) -> Self {
-        Self::Release {
-            name: name.into(),
-            chart: chart.into(),
-            cause: Box::new(self),
-        }
-    }
-
-    /// The guard that refused, for the guards that don't count their own refusals.
-    fn refusal(&self) -> Option<&'static str> {
-        match self {
-            Self::Release { cause, .. } => cause.refusal(),
-            Self::Path(PathError::Outside(_)) => Some("path"),
-            Self::Path(PathError::TooLarge { .. }) | Self::OutputSize(_) => Some("limit"),
-            Self::Manifest(error) if error.is_ciphertext() => Some("ciphertext"),
-            _ => None,
-        }
-    }
-}
 
 /// The message of a failed request: masked, relative to the repository, at most 4 KiB.
 #[derive(Debug, thiserror::Error)]
@@ -90,7 +29,7 @@ impl Failure {
             metrics::refusal(reason);
         }
         // Masking comes first: a value that had been edited or cut would no longer be recognised.
-        let text = namespace::disarm_text(&redactor.redact(&error.to_string())).into_owned();
+        let text = redactor.redact(&error.to_string());
         Self(shorten(stable(&text, &workspace.path().to_string_lossy())))
     }
 }
@@ -123,11 +62,6 @@ fn shorten(mut text: String) -> String {
         text.push_str(CUT);
     }
     text
-}
-
-/// Compiles a regular expression that is a literal in this module's source.
-pub fn pattern(literal: &'static str) -> Regex {
-    Regex::new(literal).expect("the pattern is a literal that the tests compile")
 }
 
 #[cfg(test)]

@@ -1,72 +1,65 @@
 //! One request, from an unpacked repository to manifests.
 
-mod app;
-mod broker;
-mod chart;
-mod context;
 mod detect;
 mod failure;
-mod helmfile;
-mod inputs;
-mod legacy;
-mod namespace;
-mod originals;
-mod overrides;
-mod parameters;
-mod tools;
 
-pub use detect::Source;
 pub use failure::Failure;
-pub use parameters::{Announcement, parameter_names, parameters_from_flags};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use moka::future::Cache;
 
 use crate::aws::Aws;
-use crate::config::{CacheUse, Config, Env, LiveConfig, Scope, Settings};
-use crate::manifest::{self, Object, Origin};
+use crate::config::{CacheUse, Config, LiveConfig, Scope, Settings};
+use crate::digest::Digest;
+use crate::manifest::{self, Object};
 use crate::process::Spawner;
-use crate::release::{Manifests, Releases};
+use crate::release::Releases;
 use crate::repositories::Repositories;
+use crate::request::parameters::{self, Announcement};
+use crate::request::values::Loader;
+use crate::request::{App, Error, Parameters, Request, Target};
 use crate::secrets::{Opened, Redactor, Secrets};
+use crate::source::{Context, Detected, Programs, Tools};
 use crate::task::blocking;
-use crate::telemetry::{Phase, Progress};
+use crate::telemetry::Phase;
 use crate::workspace::{Tree, Workspace};
-use app::App;
-use context::Context;
-use failure::Error;
-use parameters::Parameters;
-use tools::Tools;
 
-/// What Argo CD asks for. The local commands build the same.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    /// The app's directory, relative to the workspace's repository.
-    pub path: PathBuf,
-    /// `ARGOCD_APP_*` (the parameters too), `KUBE_*`, `ARGOCD_ENV_*` and git credentials.
-    pub env: Env,
-    /// When the answer is due.
-    pub deadline: Option<Instant>,
-    /// Where the work is reported.
-    pub progress: Progress,
+/// What differs between the sidecar and a person's own command.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// Programs get a clean environment, a private HOME and the sandbox.
+    pub sandbox: bool,
+    /// The user's helm and registry logins count.
+    pub user_logins: bool,
+    /// A request that is repeated is taken for a hard refresh.
+    pub detect_refresh: bool,
 }
 
-/// Whose rules programs run under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// The sidecar's: a clean environment and the sandbox.
-    Sidecar,
-    /// The user's environment, logins and HOME.
-    User,
+impl Rules {
+    /// For requests from Argo CD.
+    pub const SIDECAR: Self = Self {
+        sandbox: true,
+        user_logins: false,
+        detect_refresh: true,
+    };
+
+    /// For a person's command, which may ask for the sidecar's confinement.
+    pub fn local(sandbox: bool) -> Self {
+        Self {
+            sandbox,
+            user_logins: !sandbox,
+            detect_refresh: false,
+        }
+    }
 }
 
 /// A complete answer.
 pub struct Rendered {
     /// What was rendered.
-    pub source: Source,
+    pub source: Detected,
     /// The objects, in helmfile's order.
     pub objects: Vec<Object>,
     /// The files that were decrypted.
@@ -75,35 +68,32 @@ pub struct Rendered {
     pub redactor: Redactor,
 }
 
-/// Each release's output, in order.
-type Outputs = Vec<(Origin, Manifests)>;
-
 /// The process-wide pipeline: tools, keys, caches and limits.
 pub struct Renderer {
     settings: Settings,
-    mode: Mode,
+    rules: Rules,
     config: LiveConfig,
     spawner: Spawner,
     aws: Aws,
     secrets: Secrets,
-    charts: Repositories,
+    repositories: Repositories,
     releases: Arc<Releases>,
     tools: Arc<Tools>,
     /// Fingerprints of past requests.
-    seen: Cache<[u8; 32], ()>,
+    seen: Cache<Digest, ()>,
 }
 
 impl Renderer {
     /// Loads the configuration and probes the sandbox. A missing helm or helmfile fails only the
     /// requests that need it.
-    pub fn new(settings: Settings, mode: Mode) -> Result<Self, Failure> {
+    pub fn new(settings: Settings, rules: Rules) -> Result<Self, Failure> {
         let config = LiveConfig::load(settings.config_file.clone(), parameters::check_defaults)
             .map_err(Failure::plain)?;
         let spawner = Spawner::new(&settings).map_err(Failure::plain)?;
         let aws = Aws::new(&settings.env);
         Ok(Self {
             secrets: Secrets::new(&settings.env, aws.clone(), spawner.clone()),
-            charts: Repositories::new(&settings, aws.clone(), spawner.clone()),
+            repositories: Repositories::new(&settings, aws.clone(), spawner.clone()),
             releases: Arc::new(Releases::new(
                 spawner.clone(),
                 settings.concurrency,
@@ -116,7 +106,7 @@ impl Renderer {
                 .time_to_live(Duration::from_secs(48 * 3600))
                 .build(),
             settings,
-            mode,
+            rules,
             config,
             spawner,
             aws,
@@ -171,18 +161,34 @@ impl Renderer {
         workspace: &Arc<Workspace>,
     ) -> Result<Rendered, Failure> {
         let fail = |error, redactor: &Redactor| Failure::of_request(&error, redactor, workspace);
-        let context = self
-            .context(request, workspace)
-            .await
-            .map_err(|error| fail(error, &Redactor::default()))?;
-        let redactor = context.secrets.redactor();
+        let target = self.target(request, workspace).await;
+        let target = target.map_err(|error| fail(error, &Redactor::default()))?;
+        let (scope, sandbox) = (&target.scope, self.rules.sandbox);
+        let secrets = self.secrets.session(scope);
+        let context = Context {
+            loader: Loader::new(scope, secrets.clone(), self.repositories.session(scope))
+                .allowing_ciphertext(*target.parameters.allow_ciphertext)
+                .with_port_rules(sandbox),
+            programs: Programs::new(
+                &self.tools,
+                &self.spawner,
+                &self.settings.env,
+                scope,
+                sandbox,
+            ),
+            releases: &self.releases,
+            aws: &self.aws,
+            ask_pass: request.ask_pass,
+            target: Arc::new(target),
+        };
+        let redactor = secrets.redactor();
         let (source, objects) = Box::pin(objects(&context))
             .await
             .map_err(|error| fail(error, &redactor))?;
         Ok(Rendered {
             source,
             objects,
-            opened: context.secrets.opened(),
+            opened: secrets.opened(),
             redactor,
         })
     }
@@ -200,27 +206,23 @@ impl Renderer {
         let tree = Tree::open(repo, repo).ok();
         let source =
             tree.and_then(|tree| detect::source(&tree, &request.path, &app, &parameters).ok());
-        parameters::announce(source.as_ref(), &self.config())
+        parameters::announce(source.map(|source| source.kind()), &self.config())
     }
 
     /// Argo CD takes a failed discovery for "not ours" and may then prune the app, so bad settings
     /// wait for the render, which reports them.
     fn lenient(&self, request: &Request) -> (App, Parameters) {
         let mut app = App::new(&request.env, &self.settings.env);
-        let parameters = Parameters::read(&mut app, &self.config())
-            .unwrap_or_else(|(parameters, _)| *parameters);
+        let (parameters, _faults) = Parameters::read(&mut app, &self.config());
         (app, parameters)
     }
 
-    async fn context(
-        &self,
-        request: &Request,
-        workspace: &Arc<Workspace>,
-    ) -> Result<Arc<Context>, Error> {
+    async fn target(&self, request: &Request, workspace: &Arc<Workspace>) -> Result<Target, Error> {
         let config = self.config();
         let mut app = App::new(&request.env, &self.settings.env);
         app.check()?;
-        let parameters = Parameters::read(&mut app, &config).map_err(|(_, error)| error)?;
+        let (parameters, faults) = Parameters::read(&mut app, &config);
+        faults?;
         // Argo CD caches answers itself, so the same question again is most likely a hard refresh.
         let repeated = !self
             .seen
@@ -231,42 +233,38 @@ impl Renderer {
         let scope = Scope {
             app: app.name.clone(),
             revision: app.revision.clone(),
-            cache: match parameters.flag("cache") {
-                Some(false) => CacheUse::Bypass,
-                _ if repeated && self.mode == Mode::Sidecar => CacheUse::Refresh,
-                _ => CacheUse::Normal,
+            cache: match *parameters.cache {
+                false => CacheUse::Bypass,
+                true if repeated && self.rules.detect_refresh => CacheUse::Refresh,
+                true => CacheUse::Normal,
             },
             deadline: request.deadline,
-            as_user: self.mode == Mode::User,
+            as_user: self.rules.user_logins,
             progress: request.progress.clone(),
             ..Scope::new(config, &app.project)
         };
-        Context::new(self, scope, app, parameters, workspace, &request.path).map(Arc::new)
+        Target::new(scope, app, parameters, workspace, &request.path)
     }
 }
 
-async fn objects(context: &Arc<Context>) -> Result<(Source, Vec<Object>), Error> {
-    let parameters = &context.parameters;
-    let source = detect::source(context.tree(), &context.dir, &context.app, parameters)?;
-    parameters.check_for(&source)?;
-    let outputs = match source {
-        Source::Helmfile(_) => helmfile::render(context).await?,
-        Source::Chart | Source::RemoteChart => chart::render(context, &source).await?,
-    };
+async fn objects(context: &Context<'_>) -> Result<(Detected, Vec<Object>), Error> {
+    let target = &context.target;
+    let parameters = &target.parameters;
+    let source = detect::source(target.tree(), &target.dir, &target.app, parameters)?;
+    parameters.check_for(source.kind(), &source.reason())?;
+    let outputs = source.render(context).await?;
 
-    let _step = context
-        .scope
-        .progress
-        .step(Phase::Manifests, "checking the manifests");
+    let progress = &target.scope.progress;
+    let _step = progress.step(Phase::Manifests, "checking the manifests");
+    let rewrites = parameters.api_rewrites.iter();
     let options = manifest::Options {
-        api_rewrites: parameters
-            .map("api-rewrites")
+        api_rewrites: rewrites
             .map(|(old, new)| (old.trim().into(), new.trim().into()))
             .collect(),
-        allow_empty: parameters.is_on("allow-empty"),
-        allow_ciphertext: parameters.is_on("allow-ciphertext"),
-        lookalikes: context.secrets.lookalikes(),
-        server_side_apply_large: parameters.flag("server-side-apply-large").unwrap_or(true),
+        allow_empty: *parameters.allow_empty,
+        allow_ciphertext: *parameters.allow_ciphertext,
+        lookalikes: context.loader.secrets.lookalikes(),
+        server_side_apply_large: *parameters.server_side_apply_large,
     };
     let objects = blocking(move || {
         let texts: Vec<_> = outputs
@@ -276,6 +274,6 @@ async fn objects(context: &Arc<Context>) -> Result<(Source, Vec<Object>), Error>
         manifest::finish(&texts, &options)
     });
     let objects = objects.await?;
-    context.check_output_size(objects.iter().map(|object| object.text().len()).sum())?;
+    target.check_output_size(objects.iter().map(|object| object.text().len()).sum())?;
     Ok((source, objects))
 }

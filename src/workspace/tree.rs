@@ -113,6 +113,11 @@ impl Tree {
         }
     }
 
+    /// Whether `path` is in the tree and names a thing of this kind.
+    pub fn has(&self, path: &Path, kind: Kind) -> bool {
+        self.kind(path).is_ok_and(|found| found == kind)
+    }
+
     /// A regular file's bytes, at most `limit` of them; `setting` names that limit.
     pub fn read(
         &self,

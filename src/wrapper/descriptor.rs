@@ -4,15 +4,13 @@ use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use anyhow::Context;
-use secrecy::ExposeSecret;
-
-use crate::secrets::Plaintext;
+use bytes::Bytes;
 
 /// A descriptor that children inherit.
 pub(super) struct Descriptor(OwnedFd);
 
 impl Descriptor {
-    pub(super) fn holding(content: Plaintext) -> anyhow::Result<Self> {
+    pub(super) fn holding(content: Bytes) -> anyhow::Result<Self> {
         open(content)
             .map(Self)
             .context("cannot hand a file to helm in memory")
@@ -25,19 +23,19 @@ impl Descriptor {
 
 /// A memory file, which can be read any number of times.
 #[cfg(target_os = "linux")]
-fn open(content: Plaintext) -> std::io::Result<OwnedFd> {
+fn open(content: Bytes) -> std::io::Result<OwnedFd> {
     use rustix::fs::{MemfdFlags, memfd_create};
     let mut file = std::fs::File::from(memfd_create("tiphys", MemfdFlags::empty())?);
-    file.write_all(content.expose_secret())?;
+    file.write_all(&content)?;
     Ok(file.into())
 }
 
 /// A pipe, which can be read once.
 #[cfg(not(target_os = "linux"))]
-fn open(content: Plaintext) -> std::io::Result<OwnedFd> {
+fn open(content: Bytes) -> std::io::Result<OwnedFd> {
     let (reader, mut writer) = std::io::pipe()?;
     rustix::io::fcntl_setfd(&reader, rustix::io::FdFlags::empty())?;
     // This fails only if helm ends without reading.
-    std::thread::spawn(move || writer.write_all(content.expose_secret()));
+    std::thread::spawn(move || writer.write_all(&content));
     Ok(reader.into())
 }

@@ -17,13 +17,13 @@ const TRIGGERS: [&str; 2] = [
     "found in requirements.yaml, but missing in charts",
 ];
 
-pub(super) struct Mask {
+pub(super) struct Messages {
     redactor: Redactor,
     /// Descriptors' paths, and the files that they stand for.
     names: Vec<(String, String)>,
 }
 
-impl Mask {
+impl Messages {
     pub(super) fn new(redactor: Redactor) -> Self {
         Self {
             redactor,

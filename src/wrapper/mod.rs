@@ -21,9 +21,10 @@ use crate::config::{Env, LiveConfig, Scope, Settings};
 use crate::helm::Invocation;
 use crate::process::{Foreground, Spawner};
 use crate::repositories::Repositories;
+use crate::request::values::{Loader, shared};
 use crate::secrets::Secrets;
 use descriptor::Descriptor;
-use messages::Mask;
+use messages::Messages;
 
 /// Runs helm with `args`.
 pub fn run(args: &[OsString]) -> ExitCode {
@@ -64,14 +65,15 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
         let (aws, spawner) = (Aws::new(&settings.env), Spawner::new(&settings)?);
         let secrets = Secrets::new(&settings.env, aws.clone(), spawner.clone()).session(&scope);
         let charts = Repositories::new(&settings, aws.clone(), spawner).session(&scope);
-        let mut mask = Mask::new(secrets.redactor());
+        let mut mask = Messages::new(secrets.redactor());
+        let loader = Loader::new(&scope, secrets, charts);
         let minting = async { logins?.mint(&aws, &scope).await };
-        let (contents, registry_config) = tokio::join!(files.open(&secrets, &charts), minting);
+        let (contents, registry_config) = tokio::join!(files.open(&loader), minting);
 
         // Made only now, so that no `sops` started above inherits them.
         let mut descriptors = files.apply(&mut call, contents?, &mut mask)?;
         if let Some(content) = registry_config {
-            let descriptor = Descriptor::holding(content)?;
+            let descriptor = Descriptor::holding(shared(content))?;
             call.remove("registry-config");
             helm.env
                 .push(("HELM_REGISTRY_CONFIG", descriptor.path().into()));

@@ -3,37 +3,34 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use bytes::Bytes;
 
 use super::descriptor::Descriptor;
-use super::messages::Mask;
+use super::messages::Messages;
 use crate::helm::{Invocation, Word, escape_text, split_list, split_settings, unsplit_files};
-use crate::repositories;
-use crate::secrets::{self, Form, Plaintext, Reference};
+use crate::request::values::{Loader, Whence};
+use crate::secrets::{self, Form, Reference};
+use crate::sops;
 use crate::workspace::{PathError, Tree};
 
 const COMMANDS: [&str; 5] = ["template", "install", "upgrade", "lint", "diff"];
 
 /// The files to swap, in the order of the command line.
 #[derive(Default)]
-pub(super) struct Plan(Vec<File>);
+pub(super) struct Swaps(Vec<Swap>);
 
-struct File {
+struct Swap {
     /// Which word of the command line names it, and which item of that word's list.
     place: (usize, usize),
     /// For messages.
     name: String,
     form: Form,
-    source: Source,
-}
-
-enum Source {
-    Read(Vec<u8>),
-    Url { url: String, optional: bool },
+    whence: Whence,
 }
 
 /// Reads the local files. Whatever is plain, or wrong in a way that helm reports, is left alone.
-pub(super) fn plan(call: &Invocation) -> anyhow::Result<Plan> {
-    let mut plan = Plan::default();
+pub(super) fn plan(call: &Invocation) -> anyhow::Result<Swaps> {
+    let mut plan = Swaps::default();
     if !call
         .positionals()
         .first()
@@ -54,12 +51,12 @@ pub(super) fn plan(call: &Invocation) -> anyhow::Result<Plan> {
             continue;
         };
         for (item, (_, text)) in items.iter().enumerate() {
-            if let Some((name, source)) = source(text, form, items.len() > 1)? {
-                plan.0.push(File {
+            if let Some((name, whence)) = source(text, form, items.len() > 1)? {
+                plan.0.push(Swap {
                     place: (at, item),
                     name,
                     form,
-                    source,
+                    whence,
                 });
             }
         }
@@ -92,10 +89,10 @@ fn items(word: &Word) -> Option<(Form, Vec<(String, String)>)> {
 
 /// Argo CD checks that a plain path stays in a checkout. It checks neither what follows a scheme
 /// nor what follows a comma, so those are confined here.
-fn source(text: &str, form: Form, in_list: bool) -> anyhow::Result<Option<(String, Source)>> {
+fn source(text: &str, form: Form, in_list: bool) -> anyhow::Result<Option<(String, Whence)>> {
     let (location, optional, scheme) = match Reference::parse(text)? {
         Reference::Literal(text) => {
-            return Ok(Some(("a literal".into(), Source::Read(text.into()))));
+            return Ok(Some(("a literal".into(), Whence::Read(text.into()))));
         }
         Reference::File {
             location,
@@ -112,7 +109,7 @@ fn source(text: &str, form: Form, in_list: bool) -> anyhow::Result<Option<(Strin
         let name = name.unwrap_or_default().to_owned();
         return Ok(ours.then_some((
             name,
-            Source::Url {
+            Whence::Url {
                 url: location,
                 optional,
             },
@@ -125,20 +122,20 @@ fn source(text: &str, form: Form, in_list: bool) -> anyhow::Result<Option<(Strin
         let Some(Ok(bytes)) = bytes.map(std::fs::read) else {
             return Ok(None);
         };
-        let damaged = || form == Form::Values && memchr::memmem::find(&bytes, b"ENC[").is_some();
+        let damaged = || form == Form::Values && sops::may_be_encrypted(&bytes);
         if !secrets::is_encrypted(&bytes) && !damaged() {
             return Ok(None);
         }
         if !in_list {
-            return Ok(Some((shown(path), Source::Read(bytes))));
+            return Ok(Some((shown(path), Whence::Read(bytes.into()))));
         }
     }
     let cwd = std::env::current_dir()?;
     let root = checkout(&cwd);
     let tree = Tree::open(&root, &root).context("cannot open the checkout")?;
     match tree.read(&cwd.join(path), u64::MAX, "") {
-        Ok(bytes) => Ok(Some((shown(path), Source::Read(bytes)))),
-        Err(PathError::Missing(_)) if optional => Ok(Some((location, Source::Read(Vec::new())))),
+        Ok(bytes) => Ok(Some((shown(path), Whence::Read(bytes.into())))),
+        Err(PathError::Missing(_)) if optional => Ok(Some((location, Whence::Read(Bytes::new())))),
         Err(PathError::Outside(_)) => bail!(
             "{location} is outside the repository; use a path inside it, or for a file of another \
              source write $values/PATH without secrets://"
@@ -163,28 +160,17 @@ fn shown(path: &Path) -> String {
     below.unwrap_or(path).display().to_string()
 }
 
-impl Plan {
+impl Swaps {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Every file's plaintext. The keys are unwrapped side by side.
-    pub(super) async fn open(
-        &self,
-        secrets: &secrets::Session,
-        charts: &repositories::Session,
-    ) -> anyhow::Result<Vec<Plaintext>> {
+    pub(super) async fn open(&self, loader: &Loader) -> anyhow::Result<Vec<Bytes>> {
         let opening = self.0.iter().map(|file| async move {
-            let bytes = match &file.source {
-                Source::Read(bytes) => bytes.clone(),
-                Source::Url { url, optional } => match charts.download(url).await? {
-                    Some(bytes) => bytes.into(),
-                    None if *optional => Vec::new(),
-                    None => bail!("{} answered 404 Not Found; check the URL", file.name),
-                },
-            };
-            let plaintext = secrets.open(&file.name, &bytes, file.form).await?;
-            Ok(plaintext.unwrap_or_else(|| bytes.into()))
+            let bytes = loader.fetch(&file.name, &file.whence).await?;
+            let plaintext = loader.open(&file.name, &bytes, file.form).await?;
+            Ok(plaintext.unwrap_or(bytes))
         });
         futures::future::join_all(opening)
             .await
@@ -196,8 +182,8 @@ impl Plan {
     pub(super) fn apply(
         &self,
         call: &mut Invocation,
-        contents: Vec<Plaintext>,
-        mask: &mut Mask,
+        contents: Vec<Bytes>,
+        mask: &mut Messages,
     ) -> anyhow::Result<Vec<Descriptor>> {
         let mut descriptors = Vec::new();
         for (file, content) in self.0.iter().zip(contents) {

@@ -1,7 +1,7 @@
 //! The order of releases, from helmfile's debug log.
 
 use crate::process::Output;
-use crate::render::Error;
+use crate::request::Error;
 
 /// For each release, the number of groups that `helmfile sync` would finish before it. Groups follow
 /// `needs` within a helmfile, and one helmfile follows another.

@@ -11,18 +11,20 @@ use futures::StreamExt;
 use regex::{Captures, Regex};
 use secrecy::ExposeSecret;
 
+use super::default_file;
 use super::environment::Environment;
 use super::survey::Survey;
 use crate::config::glob_matches;
-use crate::render::context::Context;
-use crate::render::failure::pattern;
-use crate::render::{Error, detect};
+use crate::request::{Error, Target};
+use crate::secrets;
+use crate::text::pattern;
 
 /// Files that would not open, by file name. That is a fault only if helmfile then wants one.
 pub type Unopened = Vec<(String, Error)>;
 
 pub async fn prepare(
-    context: &Context,
+    target: &Target,
+    secrets: &secrets::Session,
     survey: &Survey,
     name: Option<&str>,
     environment: &mut Environment,
@@ -30,11 +32,11 @@ pub async fn prepare(
     let reachable = survey
         .sops_refs
         .iter()
-        .filter(|(_, file)| is_reachable(context, survey, file));
+        .filter(|(_, file)| is_reachable(target, survey, file));
     let files: BTreeSet<PathBuf> = reachable
         .flat_map(|(spelled, file)| {
             meant(
-                context,
+                target,
                 survey,
                 &glob(spelled, name.unwrap_or("default")),
                 file,
@@ -44,8 +46,8 @@ pub async fn prepare(
     if files.is_empty() {
         return Ok(Vec::new());
     }
-    let identity = context.secrets.throwaway_identity();
-    context.secrets.redactor().add(identity.expose_secret());
+    let identity = secrets.throwaway_identity();
+    secrets.redactor().add(identity.expose_secret());
     let users = environment.get("SOPS_AGE_KEY").unwrap_or_default();
     environment.set(
         "SOPS_AGE_KEY",
@@ -54,11 +56,10 @@ pub async fn prepare(
 
     let rewrap = |path: PathBuf| async move {
         let result = async {
-            let rewrapped = context
-                .secrets
-                .rewrap(&context.tree().display(&path), &context.read(&path)?)
+            let rewrapped = secrets
+                .rewrap(&target.tree().display(&path), &target.read(&path)?)
                 .await?;
-            Ok(context.tree().write(&path, &rewrapped)?)
+            Ok(target.tree().write(&path, &rewrapped)?)
         };
         let error: Error = result.await.err()?;
         Some((
@@ -78,11 +79,12 @@ pub async fn prepare(
 }
 
 /// Whether this app's helmfile may read `file`, so that other apps' references cost no KMS call.
-fn is_reachable(context: &Context, survey: &Survey, file: &Path) -> bool {
-    if file.starts_with(&context.dir)
-        || context
+fn is_reachable(target: &Target, survey: &Survey, file: &Path) -> bool {
+    if file.starts_with(&target.dir)
+        || target
             .parameters
-            .text("file")
+            .file
+            .as_deref()
             .is_some_and(|file| file.starts_with(['/']) || file.contains("../"))
     {
         return true;
@@ -90,8 +92,8 @@ fn is_reachable(context: &Context, survey: &Survey, file: &Path) -> bool {
     let mut apart = file
         .ancestors()
         .skip(1)
-        .take_while(|dir| !context.dir.starts_with(dir));
-    let other_app = apart.find(|dir| detect::default_helmfile(context.tree(), dir).is_some());
+        .take_while(|dir| !target.dir.starts_with(dir));
+    let other_app = apart.find(|dir| default_file(target.tree(), dir).is_some());
     let other_name = other_app
         .and_then(Path::file_name)
         .unwrap_or_default()
@@ -116,14 +118,14 @@ fn glob(spelled: &str, environment: &str) -> String {
 }
 
 /// helmfile resolves a reference against the directory of the helmfile that it is working on.
-fn meant(context: &Context, survey: &Survey, glob: &str, file: &Path) -> Vec<PathBuf> {
-    let bases = [context.dir.as_path(), file.parent().unwrap_or(file)];
+fn meant(target: &Target, survey: &Survey, glob: &str, file: &Path) -> Vec<PathBuf> {
+    let bases = [target.dir.as_path(), file.parent().unwrap_or(file)];
     let exact = bases
         .iter()
-        .filter_map(|base| context.tree().resolve(&base.join(glob)).ok());
+        .filter_map(|base| target.tree().resolve(&base.join(glob)).ok());
     let exact: Vec<_> = exact
         .filter(|path| {
-            context
+            target
                 .tree()
                 .kind(path)
                 .is_ok_and(|kind| kind == crate::workspace::Kind::File)
@@ -134,7 +136,7 @@ fn meant(context: &Context, survey: &Survey, glob: &str, file: &Path) -> Vec<Pat
     }
     let ending = format!("*/{}", glob.trim_start_matches(['.', '/']));
     let near = |path: &&PathBuf| {
-        glob.starts_with("..") || !file.starts_with(&context.dir) || path.starts_with(&context.dir)
+        glob.starts_with("..") || !file.starts_with(&target.dir) || path.starts_with(&target.dir)
     };
     survey
         .encrypted

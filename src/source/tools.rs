@@ -1,28 +1,30 @@
 //! Finds the real programs, and remembers what they say about their versions.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use moka::future::Cache;
 
-use super::Error;
 use crate::config::Settings;
+use crate::digest::{Digest, Fields};
 use crate::helm;
-use crate::process::{Command, Spawner};
+use crate::process::{self, Command, Spawner};
+use crate::request::Error;
 
 /// The ways in which helmfile, chartify and kustomize ask for helm's version. Only these run outside
 /// the sandbox: any other template is a program of the repository's author.
 const VERSION_FLAGS: [&str; 2] = ["--short", "--template={{.Version}}+g{{.GitCommit}}"];
 
+/// The programs of this machine.
 pub struct Tools {
     settings: Settings,
     spawner: Spawner,
     /// By the program's identity and its arguments.
-    answers: Cache<String, String>,
+    answers: Cache<Digest, String>,
 }
 
 impl Tools {
+    /// Looks for nothing yet.
     pub fn new(settings: &Settings, spawner: Spawner) -> Self {
         Self {
             settings: settings.clone(),
@@ -33,14 +35,7 @@ impl Tools {
 
     /// Looks anew each time, so that a program which an init container brings late is found.
     pub fn locate(&self, name: &str) -> Result<PathBuf, Error> {
-        let on_path = |name: &Path| {
-            let found = which::which_in(
-                name,
-                self.settings.env.get("PATH"),
-                std::env::current_dir().ok()?,
-            );
-            std::path::absolute(found.ok()?).ok()
-        };
+        let on_path = |name: &Path| process::find(name, &self.settings.env);
         let (found, chosen, advice) = match name {
             "helm" => (
                 helm::locate(&self.settings),
@@ -60,6 +55,7 @@ impl Tools {
         found.ok_or(Error::MissingTool(shown, advice))
     }
 
+    /// The path and version of `helm`, `helmfile` or `kustomize`.
     pub async fn version(&self, name: &str) -> Result<(PathBuf, String), Error> {
         let program = self.locate(name)?;
         let args: &[&str] = match name {
@@ -93,9 +89,6 @@ impl Tools {
     }
 
     async fn ask(&self, program: &Path, args: &[&str]) -> Result<String, Error> {
-        let identity = program
-            .metadata()
-            .map(|meta| (meta.ino(), meta.ctime(), meta.ctime_nsec()));
         let run = async {
             let command = Command {
                 program: program.into(),
@@ -126,10 +119,8 @@ impl Tools {
             }
             Ok(String::from_utf8_lossy(&output.stdout).into_owned())
         };
-        let answer = self
-            .answers
-            .try_get_with(format!("{:?}", (program, identity.ok(), args)), run)
-            .await;
+        let key = Fields::default().with_program(program).with_all(args);
+        let answer = self.answers.try_get_with(key.finish(), run).await;
         answer.map_err(|message| Error::Program(Arc::unwrap_or_clone(message)))
     }
 }

@@ -1,9 +1,13 @@
 //! Runs the real helmfile against the broker, and puts the deferred renders in their places.
 
+mod broker;
 mod command;
 mod environment;
 mod git_credentials;
+mod legacy;
 mod matching;
+mod namespace;
+mod originals;
 mod scripts;
 mod sops_refs;
 mod stderr;
@@ -11,17 +15,22 @@ mod survey;
 mod variables;
 mod waves;
 
+pub use legacy::{discovery_answer, is_given_by_variables, may_be_written};
+
+use std::path::Path;
 use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
-use super::broker::{Broker, Job, Plan};
-use super::context::Context;
-use super::overrides::Overrides;
-use super::{Error, Outputs, inputs};
+use super::templater::Templater;
+use super::{Context, Outputs};
 use crate::manifest::Origin;
 use crate::process::Output;
+use crate::request::values::Loader;
+use crate::request::{Error, Overrides};
 use crate::task::blocking;
+use crate::workspace::{Kind, Tree};
+use broker::{Broker, Job, Plan};
 use command::CommandLine;
 use environment::Environment;
 use survey::Survey;
@@ -29,39 +38,48 @@ use survey::Survey;
 /// helmfile's exit status when no release matched.
 const NO_MATCH: i32 = 3;
 
-pub async fn render(context: &Arc<Context>) -> Result<Outputs, Error> {
-    let (mut environment, listener) = Environment::prepare(context).await?;
-    let broker = Broker::new(context, environment.access.clone())?;
+const HELMFILES: [(&str, Kind); 3] = [
+    ("helmfile.yaml", Kind::File),
+    ("helmfile.yaml.gotmpl", Kind::File),
+    ("helmfile.d", Kind::Directory),
+];
+
+/// The helmfile that helmfile itself would find in `dir`.
+pub fn default_file(tree: &Tree, dir: &Path) -> Option<&'static str> {
+    let present = |(name, kind): &&(&str, Kind)| tree.has(&dir.join(name), *kind);
+    HELMFILES.iter().find(present).map(|(name, _)| *name)
+}
+
+pub(super) async fn render(context: &Context<'_>) -> Result<Outputs, Error> {
+    let templater = Templater::new(context)?;
+    let (mut environment, listener) = Environment::prepare(context, templater.helm()).await?;
+    let broker = Broker::new(context, templater, environment.access.clone())?;
     environment.set_token(broker.token());
     tokio::select! {
-        outputs = template(context, &broker, environment) => outputs,
+        outputs = template(&context.loader, &broker, environment) => outputs,
         Err(error) = broker.serve(listener) => Err(error),
     }
 }
 
 async fn template(
-    context: &Arc<Context>,
+    loader: &Loader,
     broker: &Broker,
     mut environment: Environment,
 ) -> Result<Outputs, Error> {
-    scripts::run(context, &mut environment).await?;
-    let line = CommandLine::of(context, &environment).await?;
+    let (target, reads) = (&environment.target.clone(), &broker.namespace_reads);
+    scripts::run(target, &mut environment).await?;
+    let line = CommandLine::of(target, loader, &environment).await?;
+    let value_files = loader
+        .listed(target, &target.parameters.value_files)
+        .await?;
 
-    let shared = context.clone();
     let arm = line.namespace_is_open;
-    let (survey, value_files) = tokio::join!(
-        blocking(move || Survey::take(&shared, arm)),
-        inputs::listed(context, context.parameters.list("value-files")),
-    );
-    let (mut survey, value_files) = (survey?, value_files?);
-    let unopened = sops_refs::prepare(
-        context,
-        &survey,
-        line.environment.as_deref(),
-        &mut environment,
-    )
-    .await?;
-    let overrides = Arc::new(Overrides::of(context));
+    let (surveyed, armed) = (target.clone(), arm.then(|| reads.clone()));
+    let mut survey = blocking(move || Survey::take(&surveyed, armed.as_deref())).await?;
+    let name = line.environment.as_deref();
+    let unopened =
+        sops_refs::prepare(target, &loader.secrets, &survey, name, &mut environment).await?;
+    let overrides = Arc::new(Overrides::of(target));
     let plan = Plan {
         value_files,
         overrides: overrides.clone(),
@@ -75,33 +93,30 @@ async fn template(
     let mut finished = Vec::new();
     for file in &line.files {
         let output = environment
-            .helmfile(context, line.template(file), line.waves)
+            .helmfile(line.template(file), line.waves)
             .await?;
         match output.status.code() {
             Some(0) => finished.push(output),
-            Some(NO_MATCH) => {
-                matching::check_environment(context, &environment, &line, file).await?
-            }
+            Some(NO_MATCH) => matching::check_environment(&environment, &line, file).await?,
             _ => {
                 return Err(stderr::explain(
-                    context,
+                    &environment,
                     &output,
-                    broker.take_record(),
+                    reads,
+                    broker.take_ledger(),
                     unopened,
                 ));
             }
         }
     }
-    let record = broker.take_record();
+    let record = broker.take_ledger();
     let namespaces = record
         .jobs
         .iter()
         .filter_map(|job| Some((job.name.as_str(), job.namespace.as_deref()?)));
-    context
-        .namespace_reads
-        .check(&context.app.namespace, namespaces)?;
+    reads.check(&target.app.namespace, namespaces)?;
     let names: Vec<&str> = record.jobs.iter().map(|job| job.name.as_str()).collect();
-    matching::check_selectors(context, &environment, &line, &names, !finished.is_empty()).await?;
+    matching::check_selectors(&environment, &line, &names, !finished.is_empty()).await?;
     overrides.check_targets(&names)?;
 
     let depths = if line.waves {
@@ -109,17 +124,24 @@ async fn template(
     } else {
         None
     };
-    let outputs = assemble(context, &broker.marker(), finished, record.jobs, depths).await?;
+    let outputs = assemble(
+        &target.app.namespace,
+        &broker.marker(),
+        finished,
+        record.jobs,
+        depths,
+    )
+    .await?;
     outputs
         .iter()
-        .try_for_each(|(_, text)| context.namespace_reads.check_output(text))?;
+        .try_for_each(|(_, text)| reads.check_output(text))?;
     Ok(outputs)
 }
 
 /// Replaces each marker in helmfile's output with its release's manifests. A release without a
 /// marker, or with two, would make a partial or doubled answer.
 async fn assemble(
-    context: &Context,
+    destination: &str,
     marker: &str,
     runs: Vec<Output>,
     jobs: Vec<Job>,
@@ -151,9 +173,7 @@ async fn assemble(
             };
             let origin = Origin {
                 release: Some(job.name),
-                namespace: job
-                    .namespace
-                    .unwrap_or_else(|| context.app.namespace.clone()),
+                namespace: job.namespace.unwrap_or_else(|| destination.into()),
                 depth: depths
                     .as_ref()
                     .and_then(|depths| depths.get(number).copied()),

@@ -1,12 +1,12 @@
 //! Finds the cause in what a failed helmfile printed.
 
+use super::broker::{Broker, Ledger};
+use super::environment::Environment;
+use super::namespace::{self, Reads};
 use super::sops_refs::Unopened;
 use crate::helm::call::NAMESPACE_PROGRAM;
 use crate::process::Output;
-use crate::render::Error;
-use crate::render::broker::{Broker, Record};
-use crate::render::context::Context;
-use crate::render::namespace;
+use crate::request::Error;
 
 /// The parts of helmfile's report on a failed command that say nothing, or say it again.
 const NOISE: [&str; 5] = ["PATH:", "ARGS:", "EXIT STATUS", "STDERR:", "STDOUT:"];
@@ -15,9 +15,10 @@ const KEPT: [&str; 2] = ["ERROR:", "COMBINED OUTPUT:"];
 const MAX_LINES: usize = 20;
 
 pub fn explain(
-    context: &Context,
+    environment: &Environment,
     output: &Output,
-    mut record: Record,
+    reads: &Reads,
+    mut record: Ledger,
     unopened: Unopened,
 ) -> Error {
     let stderr = String::from_utf8_lossy(&output.stderr);
@@ -33,7 +34,7 @@ pub fn explain(
         return Error::Program(format!(
             "helmfile ended with {}: {}",
             output.status,
-            last_lines(context, output)
+            last_lines(environment, output)
         ));
     };
     let sops_failed =
@@ -42,12 +43,12 @@ pub fn explain(
         return error;
     }
     // Masked before it is edited: a secret of several lines must still be whole.
-    let report = context.secrets.redactor().redact(report);
+    let report = environment.redactor.redact(report);
     let cause = namespace::disarm_text(&condensed(&report)).into_owned();
     if cause.contains(NAMESPACE_PROGRAM) {
         return namespace::undecidable();
     }
-    let dir = context.tree().display(&context.dir);
+    let dir = environment.target.tree().display(&environment.target.dir);
     let cause = match cause
         .strip_prefix("in ")
         .map(|rest| rest.trim_start_matches("./"))
@@ -57,18 +58,17 @@ pub fn explain(
         None => cause.trim_start_matches("err: ").into(),
     };
     let mut lines = vec![cause.replace("stringTemplate:", "line ")];
-    lines.extend(advice(context, &cause));
-    if let Some(place) = context.namespace_reads.first_empty() {
+    lines.extend(advice(environment, &cause));
+    if let Some(place) = reads.first_empty() {
         lines.push(format!("{place}, and got the destination. If that is the cause, set the force-namespace parameter."));
     }
     Error::Program(lines.join("\n"))
 }
 
 /// What a script said last, with any advice.
-pub fn last_lines(context: &Context, output: &Output) -> String {
-    let text = context
-        .secrets
-        .redactor()
+pub fn last_lines(environment: &Environment, output: &Output) -> String {
+    let text = environment
+        .redactor
         .redact(&String::from_utf8_lossy(&output.stderr));
     let lines: Vec<_> = text
         .lines()
@@ -93,7 +93,7 @@ pub fn last_lines(context: &Context, output: &Output) -> String {
     } else {
         said
     };
-    let advice = advice(context, &said);
+    let advice = advice(environment, &said);
     [said]
         .into_iter()
         .chain(advice)
@@ -141,7 +141,7 @@ fn condensed(report: &str) -> String {
     lines.join("\n")
 }
 
-fn advice(context: &Context, cause: &str) -> Vec<String> {
+fn advice(environment: &Environment, cause: &str) -> Vec<String> {
     let lower = cause.to_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
     let mut advice = Vec::new();
@@ -151,10 +151,10 @@ fn advice(context: &Context, cause: &str) -> Vec<String> {
     if has(&["required env var"]) {
         advice.push("Set the variable in the Application's plugin env, or list the sidecar's under `env` in the configuration file.".into());
     }
-    if context.base_access.is_some() {
+    if environment.access.is_some() {
         let denied = has(&["permission denied", "operation not permitted"]);
         if denied && has(&["connect", "dial "]) || has(&["failed to connect", "couldn't connect"]) {
-            let ports = &context.scope.policy.ports;
+            let ports = &environment.target.scope.policy.ports;
             advice.push(format!("helmfiles may connect only to the TCP ports {ports:?}; others go under `ports` in the configuration file."));
         } else if denied {
             advice.push("helmfiles may read only their repository and the system's programs; other paths go under `readPaths` in the configuration file.".into());
@@ -163,7 +163,7 @@ fn advice(context: &Context, cause: &str) -> Vec<String> {
             "could not read username",
             "authentication failed",
             "publickey",
-        ]) && !context.scope.policy.git_credentials
+        ]) && !environment.target.scope.policy.git_credentials
         {
             advice.push("git:: sources get the app's git credentials only with `gitCredentials: true` in the configuration file.".into());
         }

@@ -18,11 +18,14 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::Error;
-use super::context::Context;
+use super::namespace;
 use crate::helm::Invocation;
 use crate::helm::call::{self, Reply};
 use crate::process::Access;
+use crate::request::values::Loader;
+use crate::request::{Error, Target};
+use crate::source::templater::Templater;
+use crate::source::{Context, Programs};
 use crate::task::lock;
 use crate::telemetry::metrics;
 use caller::Caller;
@@ -38,7 +41,11 @@ const MAX_CALLS: usize = 128;
 const MAX_WAITING: usize = 64;
 
 pub struct Broker {
-    context: Arc<Context>,
+    target: Arc<Target>,
+    loader: Loader,
+    templater: Arc<Templater>,
+    programs: Programs,
+    pub namespace_reads: Arc<namespace::Reads>,
     token: String,
     /// helmfile's sandbox, which a call that is made in its place gets too.
     access: Option<Access>,
@@ -47,12 +54,12 @@ pub struct Broker {
     /// Bytes of manifests so far.
     output: Arc<AtomicUsize>,
     prefetch: Mutex<decrypt::Prefetch>,
-    record: Mutex<Record>,
+    ledger: Mutex<Ledger>,
 }
 
 /// What the calls so far have left to do or to report.
 #[derive(Default)]
-pub struct Record {
+pub struct Ledger {
     /// The deferred renders, by the number in their marker.
     pub jobs: Vec<Job>,
     /// The faults that calls were answered with, by the number in their message.
@@ -72,20 +79,28 @@ impl Answer {
 }
 
 impl Broker {
-    pub fn new(context: &Arc<Context>, access: Option<Access>) -> Result<Arc<Self>, Error> {
+    pub fn new(
+        context: &Context,
+        templater: Templater,
+        access: Option<Access>,
+    ) -> Result<Arc<Self>, Error> {
         let mut token = [0; 16];
         getrandom::fill(&mut token).map_err(|error| {
             Error::Io("get random bytes", std::io::Error::other(error.to_string()))
         })?;
         Ok(Arc::new(Self {
-            context: context.clone(),
+            target: context.target.clone(),
+            loader: context.loader.clone(),
+            templater: Arc::new(templater),
+            programs: context.programs.clone(),
+            namespace_reads: Arc::default(),
             token: hex::encode(token),
             access,
             plan: OnceLock::new(),
             waiting: Arc::new(Semaphore::new(MAX_WAITING)),
             output: Arc::default(),
             prefetch: Mutex::default(),
-            record: Mutex::default(),
+            ledger: Mutex::default(),
         }))
     }
 
@@ -111,8 +126,8 @@ impl Broker {
         lock(&self.prefetch).candidates = encrypted;
     }
 
-    pub fn take_record(&self) -> Record {
-        std::mem::take(&mut lock(&self.record))
+    pub fn take_ledger(&self) -> Ledger {
+        std::mem::take(&mut lock(&self.ledger))
     }
 
     /// Serves until it is dropped, which ends the calls in progress.
@@ -146,13 +161,13 @@ impl Broker {
             Ok(Answer::Print(stdout)) => caller.exit(0, &stdout, b"").await,
             Ok(Answer::Forward(args)) => {
                 caller
-                    .reply(&Reply::Exec(self.context.helm.clone(), args))
+                    .reply(&Reply::Exec(self.templater.helm().to_owned(), args))
                     .await
             }
             Err(error) => {
-                let text = self.context.secrets.redactor().redact(&error.to_string());
+                let text = self.loader.secrets.redactor().redact(&error.to_string());
                 let number = {
-                    let faults = &mut lock(&self.record).faults;
+                    let faults = &mut lock(&self.ledger).faults;
                     faults.push(error);
                     faults.len() - 1
                 };
@@ -184,9 +199,9 @@ impl Broker {
             )),
             ["version"] => {
                 let known = self
-                    .context
+                    .programs
                     .tools
-                    .helm_version(&self.context.helm, &call.to_args()[1..])
+                    .helm_version(self.templater.helm(), &call.to_args()[1..])
                     .await?;
                 Ok(known.map_or_else(
                     || Answer::Forward(call.to_args()),
@@ -195,9 +210,9 @@ impl Broker {
             }
             [call::NAMESPACE_COMMAND, place] => {
                 if let Ok(place) = place.parse() {
-                    self.context.namespace_reads.found_empty(place);
+                    self.namespace_reads.found_empty(place);
                 }
-                Ok(Answer::Print(self.context.app.namespace.clone().into()))
+                Ok(Answer::Print(self.target.app.namespace.clone().into()))
             }
             _ => self.repositories(caller, call, &words).await,
         }
@@ -205,6 +220,6 @@ impl Broker {
 
     /// A path of the caller's, without links, inside the request's tree.
     fn resolve(&self, caller: &Caller, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        Ok(self.context.tree().resolve(&caller.cwd.join(path))?)
+        Ok(self.target.tree().resolve(&caller.cwd.join(path))?)
     }
 }

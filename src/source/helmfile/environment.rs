@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use secrecy::ExposeSecret;
 use tokio::net::UnixListener;
 
-use super::{git_credentials, variables};
+use super::{git_credentials, legacy, variables};
+use crate::aws::Aws;
+use crate::config::Env;
 use crate::helm::call;
 use crate::process::{Access, Command, Output};
-use crate::render::context::Context;
-use crate::render::{Error, legacy};
+use crate::request::{Error, Target};
+use crate::secrets::Redactor;
+use crate::source::{Context, Programs};
 use crate::telemetry::Phase;
 
 /// All that helmfile needs to believe that helm-secrets 4 is installed.
@@ -25,6 +29,9 @@ const MAX_VARIABLE: usize = 128 * 1024 - 2;
 const MAX_SOCKET_PATH: usize = 100;
 
 pub struct Environment {
+    pub target: Arc<Target>,
+    pub programs: Programs,
+    pub redactor: Redactor,
     /// What the app's author may replace.
     base: BTreeMap<String, String>,
     /// The author's own: plugin env, then the env file.
@@ -41,30 +48,32 @@ pub struct Environment {
 
 impl Environment {
     /// Also gives the socket on which the shim will call.
-    pub async fn prepare(context: &Context) -> Result<(Self, UnixListener), Error> {
-        let helmfile = context.tools.locate("helmfile")?;
-        let (workspace, private) = (&context.workspace, context.workspace.private());
+    pub async fn prepare(
+        context: &Context<'_>,
+        helm: &Path,
+    ) -> Result<(Self, UnixListener), Error> {
+        let Context {
+            target, programs, ..
+        } = context;
+        let redactor = context.loader.secrets.redactor();
+        let helmfile = programs.tools.locate("helmfile")?;
+        let (workspace, private) = (&target.workspace, target.workspace.private());
         let (bin, plugins) = (private.join("bin"), private.join("plugins"));
         let set_up = |cause| Error::Io("prepare helmfile's directory in ARGOCD_CMP_WORKDIR", cause);
-        let mut readable = vec![bin.clone(), plugins.clone(), helmfile.clone()];
+        let mut readable = vec![bin.clone(), plugins.clone(), helmfile.clone(), helm.into()];
         readable.push(install_shim(&bin).map_err(set_up)?);
-        readable.extend(merge_plugins(&plugins, &plugin_dirs(context)).map_err(set_up)?);
-        readable.extend(context.tools.locate("kustomize"));
+        readable.extend(merge_plugins(&plugins, &plugin_dirs(&programs.own_env)).map_err(set_up)?);
+        readable.extend(programs.tools.locate("kustomize"));
         let (listener, socket, socket_dir) = listen(&private).map_err(set_up)?;
 
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
-        let namespace = if context.app.namespace.is_empty() {
-            "default"
-        } else {
-            &context.app.namespace
-        };
         let mut fixed: BTreeMap<String, String> = [
             (
                 "PATH",
                 format!(
                     "{}:{}",
                     bin.display(),
-                    context.own_env.get("PATH").unwrap_or("/usr/bin:/bin")
+                    programs.own_env.get("PATH").unwrap_or("/usr/bin:/bin")
                 ),
             ),
             ("TMPDIR", text(workspace.tmp())),
@@ -75,37 +84,36 @@ impl Environment {
             ),
             ("HELMFILE_UPGRADE_NOTICE_DISABLED", "true".into()),
             ("HELM_PLUGINS", text(plugins)),
-            ("HELM_NAMESPACE", namespace.into()),
+            ("HELM_NAMESPACE", target.app.helm_namespace().into()),
             (call::SOCKET_VARIABLE, text(socket.clone())),
         ]
         .into_iter()
-        .chain(
-            context
-                .app
-                .facts()
-                .map(|(name, value)| (name, value.into())),
-        )
+        .chain(target.app.facts().map(|(name, value)| (name, value.into())))
         .map(|(name, value)| (name.to_owned(), value))
         .collect();
 
-        let mut access = context.base_access.clone();
+        let mut access = programs.access.clone();
         if let Some(access) = &mut access {
             fixed.insert("HOME".into(), text(workspace.home()));
-            fixed.extend(granted(context).await?);
-            let git = git_credentials::of(context).await?;
+            fixed.extend(granted(target, &programs.own_env, context.aws, &redactor).await?);
+            let git =
+                git_credentials::of(target, &programs.own_env, context.ask_pass, &redactor).await?;
             fixed.extend(git.variables);
             access.read.extend(readable.into_iter().chain(git.files));
-            access.write.push(context.tree().root().into());
+            access.write.push(target.tree().root().into());
             access.sockets.push(socket);
         }
-        let base = context
-            .base_env
+        let base = programs
+            .env
             .iter()
             .filter(|(name, _)| *name != "HELMFILE_TEMPDIR");
         let base = base
             .map(|(name, value)| (name.into(), value.into()))
             .collect();
         let mut environment = Self {
+            target: target.clone(),
+            programs: programs.clone(),
+            redactor,
             base,
             own: BTreeMap::new(),
             fixed,
@@ -114,11 +122,11 @@ impl Environment {
             helmfile,
             _socket_dir: socket_dir,
         };
-        for (name, value) in &context.app.variables {
+        for (name, value) in &target.app.variables {
             environment
                 .fixed
                 .insert(format!("ARGOCD_ENV_{name}"), value.clone());
-            environment.set_own(context, name, value);
+            environment.set_own(name, value);
         }
         Ok((environment, listener))
     }
@@ -132,14 +140,14 @@ impl Environment {
     }
 
     /// Takes a variable of the app's author, unless it is not theirs to set.
-    pub fn set_own(&mut self, context: &Context, name: &str, value: &str) {
+    pub fn set_own(&mut self, name: &str, value: &str) {
         let taken = self
             .fixed
             .contains_key(name)
             .then_some("the sidecar sets it");
         match variables::reserved(name).or(taken) {
             Some(reason) => tracing::warn!(
-                app = context.app.name,
+                app = self.target.app.name,
                 variable = name,
                 reason,
                 "ignoring a variable of the app"
@@ -171,7 +179,6 @@ impl Environment {
     /// Runs a program in the app's directory.
     pub async fn run(
         &self,
-        context: &Context,
         program: &Path,
         args: Vec<String>,
         whole_stderr: bool,
@@ -190,53 +197,52 @@ impl Environment {
                 .chain(&self.fixed)
                 .filter(fits)
                 .collect(),
-            cwd: context.dir.clone(),
+            cwd: self.target.dir.clone(),
             access: self.access.clone(),
-            max_output: Some(context.scope.config.limits.output_size),
+            max_output: Some(self.target.scope.config.limits.output_size),
             whole_stderr,
             ..Command::default()
         };
-        Ok(context.spawner.run(command).await?)
+        Ok(self.programs.spawner.run(command).await?)
     }
 
-    pub async fn helmfile(
-        &self,
-        context: &Context,
-        args: Vec<String>,
-        whole_stderr: bool,
-    ) -> Result<Output, Error> {
-        let _step = context.scope.progress.step(
+    pub async fn helmfile(&self, args: Vec<String>, whole_stderr: bool) -> Result<Output, Error> {
+        let _step = self.target.scope.progress.step(
             Phase::Helmfile,
             format!("helmfile {}", args.first().map_or("", String::as_str)),
         );
-        self.run(context, &self.helmfile, args, whole_stderr).await
+        self.run(&self.helmfile, args, whole_stderr).await
     }
 }
 
 /// The sidecar's variables and AWS credentials that the project's policy passes on.
-async fn granted(context: &Context) -> Result<Vec<(String, String)>, Error> {
-    let (policy, redactor) = (&context.scope.policy, context.secrets.redactor());
+async fn granted(
+    target: &Target,
+    own_env: &Env,
+    aws: &Aws,
+    redactor: &Redactor,
+) -> Result<Vec<(String, String)>, Error> {
+    let policy = &target.scope.policy;
     let listed = |name: &str| {
         policy
             .env
             .iter()
             .any(|glob| crate::config::glob_matches(glob, name))
     };
-    let passed = context
-        .own_env
+    let passed = own_env
         .iter()
         .filter(|(name, _)| listed(name) && !variables::is_ours(name));
     let mut granted: Vec<(String, String)> = passed
         .map(|(name, value)| (name.into(), value.into()))
         .collect();
     if policy.aws_credentials {
-        let credentials = context.aws.credential_variables(&context.scope).await?;
+        let credentials = aws.credential_variables(&target.scope).await?;
         granted.extend(
             credentials
                 .iter()
                 .map(|(name, value)| ((*name).into(), value.expose_secret().into())),
         );
-        let settings = context.own_env.iter().filter(|(name, _)| {
+        let settings = own_env.iter().filter(|(name, _)| {
             name.starts_with("AWS_ENDPOINT_URL")
                 || ["AWS_REGION", "AWS_DEFAULT_REGION"].contains(name)
         });
@@ -259,8 +265,7 @@ fn install_shim(bin: &Path) -> io::Result<PathBuf> {
     Ok(program)
 }
 
-fn plugin_dirs(context: &Context) -> Vec<PathBuf> {
-    let env = &context.own_env;
+fn plugin_dirs(env: &Env) -> Vec<PathBuf> {
     if let Some(list) = env.get("HELM_PLUGINS") {
         return std::env::split_paths(list).collect();
     }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::command::CommandLine;
 use super::environment::Environment;
-use crate::render::Error;
-use crate::render::context::Context;
+use crate::request::Error;
 
 #[derive(serde::Deserialize)]
 struct Listed {
@@ -16,7 +15,6 @@ struct Listed {
 
 /// For a helmfile in which no release matched.
 pub async fn check_environment(
-    context: &Context,
     environment: &Environment,
     line: &CommandLine,
     file: &Option<String>,
@@ -30,7 +28,7 @@ pub async fn check_environment(
     };
     // For an environment that it does not know, helmfile prints nothing and succeeds.
     let described = environment
-        .helmfile(context, line.other("print-env", file), false)
+        .helmfile(line.other("print-env", file), false)
         .await?;
     if described.status.success() && !described.stdout.trim_ascii().is_empty() {
         return Ok(());
@@ -42,7 +40,6 @@ pub async fn check_environment(
 
 /// `rendered` are the releases' names; `matched` is whether helmfile found any release at all.
 pub async fn check_selectors(
-    context: &Context,
     environment: &Environment,
     line: &CommandLine,
     rendered: &[&str],
@@ -77,7 +74,7 @@ pub async fn check_selectors(
             vec!["--skip-charts".into(), "--output=json".into()],
         ]
         .concat();
-        let output = environment.helmfile(context, args, false).await?;
+        let output = environment.helmfile(args, false).await?;
         match serde_json::from_slice::<Vec<Listed>>(&output.stdout) {
             Ok(listed) => releases.extend(listed),
             Err(_) if output.status.code() == Some(super::NO_MATCH) => {}

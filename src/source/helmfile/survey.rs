@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::render::Error;
-use crate::render::context::Context;
-use crate::render::failure::pattern;
-use crate::render::originals::Originals;
+use super::namespace;
+use super::originals::Originals;
+use crate::request::{Error, Target};
+use crate::text::pattern;
 
 /// No helmfile, template or secret that is worth the look is larger.
 const MAX_FILE: u64 = 16 << 20;
@@ -35,7 +35,7 @@ pub struct Survey {
 
 /// The names of files that templates read: to render them, or to use their text.
 #[derive(Default)]
-struct Reads {
+struct ReadFiles {
     rendered: BTreeSet<String>,
     verbatim: BTreeSet<String>,
     /// Whether a file whose name is computed is rendered, which could be any.
@@ -44,13 +44,13 @@ struct Reads {
 
 impl Survey {
     /// No child is running, so the tree holds still; links are not followed, so the walk stays in it.
-    pub fn take(context: &Context, arm: bool) -> Result<Self, Error> {
-        let (tree, repo, app) = (context.tree(), &context.workspace.repo(), &context.dir);
+    pub fn take(target: &Target, armed_reads: Option<&namespace::Reads>) -> Result<Self, Error> {
+        let (tree, repo, app) = (target.tree(), &target.workspace.repo(), &target.dir);
         if !repo.symlink_metadata().is_ok_and(|meta| meta.is_dir()) {
             return Err(Error::Input("a script has replaced the repository's directory; let it change only what is inside".into()));
         }
         let mut survey = Self::default();
-        let mut reads = Reads::default();
+        let mut reads = ReadFiles::default();
         let mut mentions = Vec::new();
         for entry in walkdir::WalkDir::new(repo)
             .sort_by_file_name()
@@ -82,7 +82,7 @@ impl Survey {
             }
             survey.fetches_secrets |=
                 has("ref+") && text.matches("ref+").count() > text.matches("ref+sops://").count();
-            if has("ENC[AES256_GCM,") {
+            if crate::sops::may_be_encrypted(text.as_bytes()) {
                 survey.encrypted.push(path.into());
                 continue;
             }
@@ -92,10 +92,10 @@ impl Survey {
                         .filter_map(|line| Some(line[line.find("../")?..].to_owned())),
                 );
             }
-            if arm && has("readFile") {
+            if armed_reads.is_some() && has("readFile") {
                 reads.note(&text);
             }
-            if arm && has(".Namespace") {
+            if armed_reads.is_some() && has(".Namespace") {
                 mentions.push(path.to_owned());
             }
         }
@@ -103,10 +103,10 @@ impl Survey {
             .iter()
             .filter(|path| !is_chart_template(path, repo))
         {
-            let bytes = context.read(path)?;
+            let bytes = target.read(path)?;
             let text = String::from_utf8_lossy(&bytes);
-            if reads.is_template(path, &text) {
-                let armed = context.namespace_reads.arm(&text, &tree.display(path));
+            if let Some(armed_reads) = armed_reads.filter(|_| reads.is_template(path, &text)) {
+                let armed = armed_reads.arm(&text, &tree.display(path));
                 if armed != text {
                     // Replaced rather than written to, since its mode may forbid that.
                     tree.remove_file(path)?;
@@ -118,7 +118,7 @@ impl Survey {
     }
 }
 
-impl Reads {
+impl ReadFiles {
     fn note(&mut self, text: &str) {
         static READ: LazyLock<Regex> = LazyLock::new(|| {
             pattern(

@@ -5,12 +5,14 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::broker::OWN_CALL;
+use super::default_file;
 use super::environment::Environment;
 use crate::config::parse_bool;
 use crate::helm::Invocation;
-use crate::render::broker::OWN_CALL;
-use crate::render::context::Context;
-use crate::render::{Error, detect, inputs};
+use crate::request::parameters::Chosen;
+use crate::request::values::Loader;
+use crate::request::{Error, Target};
 use crate::workspace::{Kind, PathError};
 
 /// Options that would take the render out of Tiphys's hands: the long name, the short one, and why.
@@ -53,8 +55,12 @@ pub struct CommandLine {
 }
 
 impl CommandLine {
-    pub async fn of(context: &Context, environment: &Environment) -> Result<Self, Error> {
-        let parameters = &context.parameters;
+    pub async fn of(
+        target: &Target,
+        loader: &Loader,
+        environment: &Environment,
+    ) -> Result<Self, Error> {
+        let parameters = &target.parameters;
         let mut global = options(environment, "HELMFILE_GLOBAL_OPTIONS")?;
         let mut template = options(environment, "HELMFILE_TEMPLATE_OPTIONS")?;
         // helmfile takes its global flags anywhere, and people put them in either setting.
@@ -66,10 +72,7 @@ impl CommandLine {
             .concat()
         };
         // The app's parameter comes first, then its old setting, then the operator's default.
-        let choose = |name, old: Option<String>| match parameters.text(name) {
-            Some(text) if parameters.is_own(name) || old.is_none() => Some(text.to_owned()),
-            _ => old,
-        };
+        let choose = |parameter: &Chosen<Option<String>>, old| parameter.or_unless_own(old);
         let variable = |name| {
             environment
                 .get(name)
@@ -78,20 +81,20 @@ impl CommandLine {
                 .map(str::to_owned)
         };
         let file = choose(
-            "file",
+            &parameters.file,
             take("--file", "-f")
                 .pop()
                 .or(variable("HELMFILE_FILE_PATH")),
         );
         let name = choose(
-            "environment",
+            &parameters.environment,
             take("--environment", "-e")
                 .pop()
                 .or(variable("HELMFILE_ENVIRONMENT")),
         );
         let mut selectors = take("--selector", "-l");
-        if parameters.is_own("selectors") || selectors.is_empty() {
-            selectors.extend_from_slice(parameters.list("selectors"));
+        if parameters.selectors.own || selectors.is_empty() {
+            selectors.extend_from_slice(&parameters.selectors);
         }
         let chosen_namespace = take("--namespace", "-n").pop();
         let mut helm_options = Vec::new();
@@ -102,9 +105,11 @@ impl CommandLine {
         global.retain(|word| word != "--allow-no-matching-release");
         template.retain(|word| word != "--allow-no-matching-release");
 
-        let force = force_namespace(context, environment);
+        let old = environment.setting("HELMFILE_USE_CONTEXT_NAMESPACE");
+        let old = old.map(|text| parse_bool(&text) != Some(true));
+        let force = parameters.force_namespace.or_unless_own(old);
         let namespace =
-            chosen_namespace.or((force == Some(true)).then(|| context.app.namespace.clone()));
+            chosen_namespace.or((force == Some(true)).then(|| target.app.namespace.clone()));
         global.extend(
             namespace
                 .iter()
@@ -117,11 +122,11 @@ impl CommandLine {
                 .iter()
                 .map(|selector| format!("--selector={selector}")),
         );
-        global.extend(state_values(context).await?);
+        global.extend(state_values(target, loader).await?);
         global.push(format!("--helm-binary={}", environment.helm.display()));
         global.extend(["--no-color", "--sequential-helmfiles"].map(Into::into));
 
-        let waves = parameters.is_on("sync-waves");
+        let waves = *parameters.sync_waves;
         if waves {
             // Only this level says in which groups the releases go, and no second run fires the hooks again.
             global.retain(|word| word != "--quiet" && word != "-q");
@@ -130,16 +135,12 @@ impl CommandLine {
         // Ours come first, so that the app's options can turn them off.
         template.splice(
             ..0,
-            (!parameters.is_on("skip-crds")).then(|| "--include-crds".into()),
+            (!*parameters.skip_crds).then(|| "--include-crds".into()),
         );
-        template.extend(
-            parameters
-                .is_on("skip-tests")
-                .then(|| "--skip-tests".into()),
-        );
+        template.extend(parameters.skip_tests.then(|| "--skip-tests".into()));
         template.push(format!("--args=--{OWN_CALL}"));
         Ok(Self {
-            files: files(context, environment, file)?,
+            files: files(target, environment, file)?,
             global,
             template,
             helm_options: checked(Invocation::parse(helm_options))?,
@@ -217,20 +218,8 @@ fn take(words: &mut Vec<String>, long: &str, short: &str) -> Vec<String> {
     values
 }
 
-fn force_namespace(context: &Context, environment: &Environment) -> Option<bool> {
-    let old = environment
-        .setting("HELMFILE_USE_CONTEXT_NAMESPACE")
-        .map(|text| parse_bool(&text) != Some(true));
-    let parameter = context.parameters.flag("force-namespace");
-    if context.parameters.is_own("force-namespace") {
-        parameter
-    } else {
-        old.or(parameter)
-    }
-}
-
 fn files(
-    context: &Context,
+    target: &Target,
     environment: &Environment,
     file: Option<String>,
 ) -> Result<Vec<Option<String>>, Error> {
@@ -239,15 +228,15 @@ fn files(
         .get("HELMFILE_HELMFILE")
         .filter(|text| !text.trim().is_empty())
     else {
-        return Ok(vec![file.map(|file| located(context, file)).transpose()?]);
+        return Ok(vec![file.map(|file| located(target, file)).transpose()?]);
     };
     let strategy = environment
         .setting("HELMFILE_HELMFILE_STRATEGY")
         .unwrap_or("REPLACE".into());
     let mut files = match strategy.to_uppercase().as_str() {
         "REPLACE" => vec![],
-        "INCLUDE" if file.is_some() => vec![file.map(|file| located(context, file)).transpose()?],
-        "INCLUDE" => detect::default_helmfile(context.tree(), &context.dir)
+        "INCLUDE" if file.is_some() => vec![file.map(|file| located(target, file)).transpose()?],
+        "INCLUDE" => default_file(target.tree(), &target.dir)
             .map(|_| None)
             .into_iter()
             .collect(),
@@ -258,8 +247,8 @@ fn files(
         }
     };
     // With a link to each of the app's files beside it, both `./chart` and `../chart` work.
-    let (tree, dir) = (context.tree(), context.dir.join(INLINE_DIR));
-    let names = tree.list(&context.dir)?;
+    let (tree, dir) = (target.tree(), target.dir.join(INLINE_DIR));
+    let names = tree.list(&target.dir)?;
     if names.iter().any(|name| name == INLINE_DIR) {
         return Err(Error::Input(format!(
             "{} is where HELMFILE_HELMFILE is written; remove it",
@@ -267,7 +256,7 @@ fn files(
         )));
     }
     let inline_file = format!("{INLINE_DIR}/HELMFILE_HELMFILE.yaml.gotmpl");
-    tree.write(&context.dir.join(&inline_file), inline.as_bytes())?;
+    tree.write(&target.dir.join(&inline_file), inline.as_bytes())?;
     let dir = tree.resolve(&dir)?;
     for name in names {
         symlink(Path::new("..").join(&name), dir.join(&name))
@@ -278,13 +267,13 @@ fn files(
 }
 
 /// helmfile fetches a remote helmfile itself, inside the sandbox.
-fn located(context: &Context, file: String) -> Result<String, Error> {
+fn located(target: &Target, file: String) -> Result<String, Error> {
     if file.contains("::") || file.contains("://") {
         return Ok(file);
     }
-    let path = inputs::confine(&context.workspace, &context.dir, Path::new(&file))?;
-    if context.tree().kind(&path)? == Kind::Missing {
-        return Err(PathError::Missing(context.tree().display(&path)).into());
+    let path = target.confine(Path::new(&file))?;
+    if target.tree().kind(&path)? == Kind::Missing {
+        return Err(PathError::Missing(target.tree().display(&path)).into());
     }
     Ok(if file.starts_with('/') {
         path.to_string_lossy().into()
@@ -293,8 +282,10 @@ fn located(context: &Context, file: String) -> Result<String, Error> {
     })
 }
 
-async fn state_values(context: &Context) -> Result<Vec<String>, Error> {
-    let files = inputs::listed(context, context.parameters.list("state-value-files")).await?;
+async fn state_values(target: &Target, loader: &Loader) -> Result<Vec<String>, Error> {
+    let files = loader
+        .listed(target, &target.parameters.state_value_files)
+        .await?;
     // A template stays one, and an error still names the file.
     let name = |input: &crate::release::Input| {
         Path::new(&input.name)
@@ -308,7 +299,7 @@ async fn state_values(context: &Context) -> Result<Vec<String>, Error> {
         .collect();
     let mut flags = Vec::new();
     let mut with_commas = json!({});
-    for (key, value) in context.parameters.map("state-values") {
+    for (key, value) in target.parameters.state_values.iter() {
         if key.contains([',', '=']) || value.contains(',') && key.contains('[') {
             return Err(Error::Input(format!(
                 "parameter state-values: helmfile cannot take {key:?} with this value; use state-value-files"
@@ -324,12 +315,12 @@ async fn state_values(context: &Context) -> Result<Vec<String>, Error> {
         files.push(("state-values.yaml".into(), with_commas.to_string().into()));
     }
     for (index, (name, bytes)) in files.iter().enumerate() {
-        let path = context
+        let path = target
             .workspace
             .tmp()
             .join(format!("state-value-files/{index}"))
             .join(name);
-        context.tree().write(&path, bytes)?;
+        target.tree().write(&path, bytes)?;
         flags.push(format!("--state-values-file={}", path.display()));
     }
     Ok(flags)

@@ -10,13 +10,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::repositories::Location;
 use super::{Answer, Broker, Caller, Error, lock};
 use crate::helm::{self, Invocation, Word};
-use crate::release::{self, Chart, Input, Manifests, Release};
-use crate::render::context::Context;
-use crate::render::inputs;
-use crate::render::namespace;
-use crate::render::originals::Originals;
-use crate::render::overrides::Overrides;
-use crate::repositories::{Dependencies, Wanted};
+use crate::release::{Contents, InPlace, Input, Manifests};
+use crate::repositories::Dependencies;
+use crate::request::Overrides;
+use crate::source::helmfile::namespace;
+use crate::source::helmfile::originals::Originals;
+use crate::source::templater::{ChartRef, Order};
 use crate::workspace::Kind;
 
 /// With these flags helm reads or writes more than its inputs, so it runs at once, in the caller's place.
@@ -50,23 +49,6 @@ pub struct Job {
     pub manifests: AbortOnDropHandle<Result<Manifests, Error>>,
 }
 
-/// A call's inputs, safe from the cleanup that follows it. Fetching and decrypting are still to do.
-struct Snapshot {
-    name: Option<String>,
-    /// The chart, as errors name it.
-    shown: String,
-    chart: Source,
-    inputs: Vec<Input>,
-    /// The Application's value files, decrypted already.
-    added: Vec<Input>,
-    flags: Vec<String>,
-}
-
-enum Source {
-    Here(Arc<Chart>),
-    Remote(Box<Wanted>),
-}
-
 impl Broker {
     pub(super) async fn template(
         &self,
@@ -90,13 +72,11 @@ impl Broker {
             .value("output-dir")
             .is_some_and(|dir| dir.ends_with("helmx.1.rendered"));
         let plan = self.plan.get().filter(|_| own || first_pass);
-        let capabilities = Invocation::parse(self.context.app.capabilities()).words;
+        let capabilities = self.target.app.capabilities().words;
         if let Some(plan) = plan {
             call.words.extend(capabilities);
             call.words.extend(plan.options.words.iter().cloned());
-            call.words.extend(
-                Invocation::parse(plan.overrides.flags_for(name.unwrap_or_default())).words,
-            );
+            plan.overrides.apply(name.unwrap_or_default(), &mut call);
         } else {
             // A hook's own --kube-version comes later, and so wins.
             call.words.splice(..0, capabilities);
@@ -125,31 +105,32 @@ impl Broker {
             snapshot.shown = "copied for patching".into();
         }
 
-        let unknown_secrets = self.plan.get().is_some_and(|plan| plan.fetches_secrets);
-        let render = snapshot.render(self.context.clone(), place, unknown_secrets);
+        snapshot.place = place;
+        snapshot.masks_all = self.plan.get().is_some_and(|plan| plan.fetches_secrets);
+        let templater = self.templater.clone();
+        let render = async move { templater.render(snapshot).await };
         if !own {
             return Ok(Answer::Print(Bytes::copy_from_slice(
                 render.await?.as_bytes(),
             )));
         }
-        self.context.scope.progress.release_found();
+        self.target.scope.progress.release_found();
         let render = if in_place {
             futures::future::Either::Left(std::future::ready(Ok(render.await?)))
         } else {
             futures::future::Either::Right(render)
         };
-        let (context, output, finished) =
-            (self.context.clone(), self.output.clone(), label.clone());
+        let (target, output, finished) = (self.target.clone(), self.output.clone(), label.clone());
         let manifests = AbortOnDropHandle::new(tokio::spawn(async move {
             let manifests = render.await?;
             drop(waiting);
-            context.check_output_size(
+            target.check_output_size(
                 output.fetch_add(manifests.len(), Ordering::Relaxed) + manifests.len(),
             )?;
-            context.scope.progress.release_finished(&finished);
+            target.scope.progress.release_finished(&finished);
             Ok(manifests)
         }));
-        let jobs = &mut lock(&self.record).jobs;
+        let jobs = &mut lock(&self.ledger).jobs;
         jobs.push(Job {
             name: label,
             namespace,
@@ -160,8 +141,8 @@ impl Broker {
         ))
     }
 
-    fn place(&self, caller: &Caller, call: &Invocation) -> Result<release::Caller, Error> {
-        Ok(release::Caller {
+    fn place(&self, caller: &Caller, call: &Invocation) -> Result<InPlace, Error> {
+        Ok(InPlace {
             cwd: self.resolve(caller, ".")?,
             env: caller.env.clone(),
             access: self.access.clone(),
@@ -175,22 +156,25 @@ impl Broker {
         mut call: Invocation,
         name: Option<&str>,
         chart: &str,
-    ) -> Result<Snapshot, Error> {
-        let (context, tree) = (&self.context, self.context.tree());
+    ) -> Result<Order, Error> {
+        let tree = self.target.tree();
         let update = call.enabled("dependency-update");
         let (shown, chart) = match self.locate(caller, &mut call, chart).await? {
-            Location::Remote(wanted) => (chart.to_owned(), Source::Remote(wanted)),
+            Location::Remote(wanted) => (chart.to_owned(), ChartRef::Remote(wanted)),
             Location::Local(path) => {
                 if update && tree.kind(&path)? == Kind::Directory {
-                    context
-                        .charts
+                    self.loader
+                        .repositories
                         .dependencies(tree, &path, Dependencies::Missing)
                         .await?;
                 }
-                (
-                    tree.display(&path),
-                    Source::Here(inputs::local_chart(context, &path).await?),
-                )
+                let mut contents = self.templater.read_chart(&path).await?;
+                if let Contents::Files(files) = &mut contents {
+                    for bytes in files.0.values_mut() {
+                        *bytes = namespace::disarm(bytes.clone());
+                    }
+                }
+                (tree.display(&path), self.templater.keep(contents).await?)
             }
         };
 
@@ -216,91 +200,47 @@ impl Broker {
             call.remove(flag);
         }
         call.words.retain(|word| matches!(word, Word::Flag { .. }));
-        let flags = call
-            .to_args()
-            .iter()
-            .map(|flag| namespace::disarm_text(flag).into_owned())
-            .collect();
-        Ok(Snapshot {
-            name: name.map(Into::into),
-            shown,
-            chart,
+        for word in &mut call.words {
+            if let Word::Flag {
+                value: Some(value), ..
+            } = word
+            {
+                let value = namespace::disarm_text(value).into_owned();
+                *word = word.with_value(&value);
+            }
+        }
+        Ok(Order {
             inputs,
-            added: Vec::new(),
-            flags,
+            ..Order::new(name, shown, chart, call)
         })
     }
 
     async fn input(&self, caller: &mut Caller, file: &str) -> Result<Input, Error> {
-        let context = &self.context;
+        let target = &self.target;
         if let Some(stream) = Caller::stream_of(file) {
             let bytes = caller
-                .read(stream, context.scope.config.limits.chart_size)
+                .read(stream, target.scope.config.limits.chart_size)
                 .await?;
             return Ok(Input {
                 name: stream.into(),
                 key: None,
-                bytes: inputs::hold(context, bytes.into())?,
+                bytes: self.loader.hold(namespace::disarm(bytes.into()))?,
             });
         }
         let caller = &*caller;
-        let mut input = inputs::read(context, file, |path| self.resolve(caller, path)).await?;
+        let locate = |path: &Path| self.resolve(caller, path);
+        let mut input = self.loader.read(target, file, locate).await?;
+        input.bytes = namespace::disarm(input.bytes);
         // helmfile hands over copies. An error or an audit line should name the file that the user knows.
-        if Path::new(file).starts_with(context.workspace.tmp()) {
+        if Path::new(file).starts_with(target.workspace.tmp()) {
             let original = self
                 .plan
                 .get()
                 .and_then(|plan| plan.originals.of(&input.bytes));
             input.name = original.map_or("values that helmfile generated".into(), |path| {
-                context.tree().display(path)
+                target.tree().display(path)
             });
         }
         Ok(input)
-    }
-}
-
-impl Snapshot {
-    async fn render(
-        self,
-        context: Arc<Context>,
-        place: Option<release::Caller>,
-        unknown_secrets: bool,
-    ) -> Result<Manifests, Error> {
-        let Self {
-            name,
-            shown,
-            chart,
-            inputs,
-            added,
-            flags,
-        } = self;
-        let label = name.clone().unwrap_or("release-name".into());
-        let chart = async {
-            let chart = match chart {
-                Source::Here(chart) => chart,
-                Source::Remote(wanted) => inputs::remote_chart(&context, &wanted).await?,
-            };
-            inputs::decrypt_chart(&context, &shown, chart).await
-        };
-        let render = async {
-            let (inputs, chart) = tokio::join!(inputs::decrypt(&context, inputs), chart);
-            let release = Release {
-                name,
-                inputs: [inputs?, added].concat(),
-                chart: chart?,
-                flags,
-            };
-            let rendered = match &place {
-                Some(caller) => context.releases.render_for(caller, &release).await,
-                None => context.releases.render(&release).await,
-            };
-            if rendered.is_err() && unknown_secrets {
-                inputs::mask_all(&context, &release);
-            }
-            Ok(rendered?)
-        };
-        render
-            .await
-            .map_err(|error: Error| error.in_release(&label, &shown))
     }
 }

@@ -1,52 +1,17 @@
 //! The settings of the argo-cd-helmfile plugin, so that its Applications work unedited.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
 use crate::config::parse_bool;
-use crate::render::failure::pattern;
+use crate::text::pattern;
+use crate::workspace::{Kind, Tree};
 
 /// The env file's default name.
 pub const ENV_FILE: &str = ".argo-cd-helmfile-env";
-
-pub const SETTINGS: [&str; 17] = [
-    "HELMFILE_GLOBAL_OPTIONS",
-    "HELMFILE_TEMPLATE_OPTIONS",
-    "HELM_TEMPLATE_OPTIONS",
-    "HELMFILE_HELMFILE",
-    "HELMFILE_HELMFILE_STRATEGY",
-    "HELMFILE_USE_CONTEXT_NAMESPACE",
-    "HELMFILE_DISCOVERY_RESPONSE",
-    "HELMFILE_ENV_FILE",
-    "HELMFILE_INIT_SCRIPT_FILE",
-    // These are ignored, with a reason in the log.
-    "HELMFILE_CACHE_CLEANUP",
-    "HELMFILE_REPO_CACHE_TIMEOUT",
-    "HELM_BINARY",
-    "HELMFILE_BINARY",
-    "HELM_HOME",
-    "HELM_CACHE_HOME",
-    "HELM_CONFIG_HOME",
-    "HELM_DATA_HOME",
-];
-
-/// Whether a variable on the sidecar's container is a setting for every app.
-pub fn is_setting(name: &str) -> bool {
-    SETTINGS[..9].contains(&name)
-}
-
-/// The setting that a plugin parameter stands for. Argo CD's `PARAM_` names lose case and punctuation.
-pub fn setting_name(parameter: &str) -> Option<String> {
-    let name = parameter
-        .trim()
-        .to_uppercase()
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    let known = SETTINGS.contains(&name.as_str())
-        || ["HELMFILE_RENDER_YAML", "HELMFILE_ENVIRONMENT"].contains(&name.as_str());
-    known.then_some(name)
-}
 
 pub fn given<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
     variables
@@ -55,12 +20,13 @@ pub fn given<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<
         .filter(|value| !value.is_empty())
 }
 
+/// What the settings tell auto-discovery to answer.
 pub fn discovery_answer(variables: &BTreeMap<String, String>) -> Option<bool> {
     given(variables, "HELMFILE_DISCOVERY_RESPONSE").map(|answer| parse_bool(answer) == Some(true))
 }
 
 /// Whether the settings give a helmfile, inline or by `--file`.
-pub fn names_helmfile(variables: &BTreeMap<String, String>) -> bool {
+pub fn is_given_by_variables(variables: &BTreeMap<String, String>) -> bool {
     let options = given(variables, "HELMFILE_GLOBAL_OPTIONS").unwrap_or_default();
     given(variables, "HELMFILE_HELMFILE").is_some()
         || given(variables, "HELMFILE_FILE_PATH").is_some()
@@ -70,10 +36,11 @@ pub fn names_helmfile(variables: &BTreeMap<String, String>) -> bool {
 }
 
 /// Whether a script of the app's runs before helmfile, and could bring the helmfile.
-pub fn may_write_helmfile(variables: &BTreeMap<String, String>) -> bool {
+pub fn may_be_written(tree: &Tree, dir: &Path, variables: &BTreeMap<String, String>) -> bool {
     ["HELMFILE_INIT_SCRIPT_FILE", "HELMFILE_ENV_FILE"]
         .iter()
         .any(|name| given(variables, name).is_some())
+        || tree.has(&dir.join(ENV_FILE), Kind::File)
 }
 
 /// An option string as words. Nothing is run, and a variable's value is never read as quotes.

@@ -15,9 +15,9 @@ use memchr::memmem;
 use regex::{Captures, Regex};
 
 use crate::helm::call::NAMESPACE_PROGRAM;
-use crate::render::Error;
-use crate::render::failure::pattern;
+use crate::request::Error;
 use crate::task::lock;
+use crate::text::pattern;
 
 const CHOICE: &str = "Set the force-namespace parameter: \"true\" puts every release into the destination, \"false\" \
                       keeps their namespaces and leaves this one empty. Or give the release a `namespace:` and read \

@@ -42,11 +42,11 @@ impl Broker {
         call: Invocation,
         words: &[&str],
     ) -> Result<Answer, Error> {
-        let charts = &self.context.charts;
+        let charts = &self.loader.repositories;
         // The real helm needs its standard input for itself, so it gets these calls before that is read.
         let answer = match *words {
             ["repo", "add", alias, url] if is_foreign(url) => {
-                lock(&self.record).foreign_repositories = true;
+                lock(&self.ledger).foreign_repositories = true;
                 charts
                     .add_repository(alias, url, Login::default())
                     .map(|()| Answer::DONE)
@@ -56,7 +56,7 @@ impl Broker {
                 charts.add_repository(alias, url, self.login(caller, &call).await?)?;
                 Ok(Answer::DONE)
             }
-            ["repo", "update" | "up", ..] if !lock(&self.record).foreign_repositories => {
+            ["repo", "update" | "up", ..] if !lock(&self.ledger).foreign_repositories => {
                 Ok(Answer::DONE)
             }
             ["registry", "login", host] => {
@@ -78,7 +78,7 @@ impl Broker {
                 };
                 let login = self.login(caller, &call).await?;
                 charts
-                    .dependencies_as(self.context.tree(), &chart, mode, &login)
+                    .dependencies_as(self.target.tree(), &chart, mode, &login)
                     .await
                     .map(|()| Answer::DONE)
                     .map_err(Error::from)
@@ -88,7 +88,7 @@ impl Broker {
             _ => Ok(Answer::Forward(call.to_args())),
         };
         match answer {
-            Err(Error::Charts(repositories::Error::ForeignScheme(_))) => {
+            Err(Error::Repositories(repositories::Error::ForeignScheme(_))) => {
                 Ok(Answer::Forward(call.to_args()))
             }
             answer => answer,
@@ -105,18 +105,18 @@ impl Broker {
         let is_path = call.value("repo").is_none()
             && !chart.contains("://")
             && (chart.starts_with(['/', '.'])
-                || self.context.tree().kind(&caller.cwd.join(chart))? != Kind::Missing);
+                || self.target.tree().kind(&caller.cwd.join(chart))? != Kind::Missing);
         let location = if is_path {
             let path = self.resolve(caller, chart)?;
-            if self.context.tree().kind(&path)? == Kind::Missing {
-                return Err(PathError::Missing(self.context.tree().display(&path)).into());
+            if self.target.tree().kind(&path)? == Kind::Missing {
+                return Err(PathError::Missing(self.target.tree().display(&path)).into());
             }
             Location::Local(path)
         } else {
             let wanted = self.wanted(caller, call, chart).await?;
             let alias = chart
                 .split_once('/')
-                .and_then(|(alias, _)| self.context.charts.repository(alias));
+                .and_then(|(alias, _)| self.loader.repositories.repository(alias));
             if wanted.repo.iter().chain(&alias).any(|url| is_foreign(url)) || is_foreign(chart) {
                 Location::Local(self.pull_by_plugin(caller, &wanted).await?)
             } else {
@@ -157,10 +157,10 @@ impl Broker {
         }
         password
             .iter()
-            .for_each(|password| self.context.secrets.redactor().add(password));
+            .for_each(|password| self.loader.secrets.redactor().add(password));
         let file = |flag| {
             call.value(flag)
-                .map(|path| self.context.read(&caller.cwd.join(path)))
+                .map(|path| self.target.read(&caller.cwd.join(path)))
                 .transpose()
         };
         let client_certificate =
@@ -193,12 +193,12 @@ impl Broker {
         let destination = self.resolve(caller, call.value("destination").unwrap_or("."))?;
         for chart in charts {
             let archive = self
-                .context
-                .charts
+                .loader
+                .repositories
                 .fetch(&self.wanted(caller, call, chart).await?)
                 .await?;
             if !call.enabled("untar") {
-                self.context
+                self.target
                     .tree()
                     .write(&destination.join(file_name(&archive)), &archive.bytes)?;
                 continue;
@@ -206,10 +206,7 @@ impl Broker {
             let dir = destination
                 .join(call.value("untardir").unwrap_or("."))
                 .join(&archive.name);
-            let (tree, limits) = (
-                self.context.tree().clone(),
-                self.context.scope.config.limits,
-            );
+            let (tree, limits) = (self.target.tree().clone(), self.target.scope.config.limits);
             if tree.kind(&dir)? != Kind::Missing {
                 // Files of two versions would mix.
                 return Err(Error::Input(format!(
@@ -237,9 +234,9 @@ impl Broker {
         let path = match self.locate(caller, &mut call, chart).await? {
             Location::Local(path) => path,
             Location::Remote(wanted) => {
-                let archive = self.context.charts.fetch(&wanted).await?;
+                let archive = self.loader.repositories.fetch(&wanted).await?;
                 let path = self.scratch_dir().join(file_name(&archive));
-                self.context.tree().write(&path, &archive.bytes)?;
+                self.target.tree().write(&path, &archive.bytes)?;
                 path
             }
         };
@@ -255,12 +252,12 @@ impl Broker {
 
     /// Has the real helm, in helmfile's sandbox, fetch a chart through one of the operator's plugins.
     async fn pull_by_plugin(&self, caller: &Caller, wanted: &Wanted) -> Result<PathBuf, Error> {
-        let (context, dir) = (&self.context, self.scratch_dir());
-        let _step = context
+        let (target, dir) = (&self.target, self.scratch_dir());
+        let _step = target
             .scope
             .progress
             .step(Phase::Charts, "helm pull through a helm plugin");
-        context.tree().write(&dir.join("empty"), b"")?;
+        target.tree().write(&dir.join("empty"), b"")?;
         let mut args = vec!["pull".into(), format!("--destination={}", dir.display())];
         args.extend(wanted.repo.iter().map(|repo| format!("--repo={repo}")));
         args.extend(
@@ -272,16 +269,16 @@ impl Broker {
         args.extend(wanted.devel.then(|| "--devel".into()));
         args.extend(["--".into(), wanted.chart.clone()]);
         let command = Command {
-            program: context.helm.clone(),
+            program: self.templater.helm().to_owned(),
             args: args.into_iter().map(Into::into).collect(),
             env: caller.env.clone(),
             cwd: self.resolve(caller, ".")?,
             access: self.access.clone(),
-            max_output: Some(context.scope.config.limits.output_size),
+            max_output: Some(target.scope.config.limits.output_size),
             ..Command::default()
         };
-        let output = context.spawner.run(command).await?;
-        let pulled = context
+        let output = self.programs.spawner.run(command).await?;
+        let pulled = target
             .tree()
             .list(&dir)?
             .into_iter()
@@ -298,7 +295,7 @@ impl Broker {
     }
 
     fn scratch_dir(&self) -> PathBuf {
-        self.context
+        self.target
             .workspace
             .tmp()
             .join(format!("pulled-{}", getrandom::u64().unwrap_or_default()))

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::environment::Environment;
-use super::{stderr, variables};
-use crate::render::context::Context;
-use crate::render::legacy;
-use crate::render::{Error, inputs};
+use super::{legacy, stderr, variables};
+use crate::request::variables::SETTINGS;
+use crate::request::{Error, Target};
 use crate::telemetry::Phase;
 use crate::workspace::{Kind, PathError};
 
@@ -23,24 +22,24 @@ printf 'end\0'"#;
 /// What bash sets by itself.
 const SHELL_OWN: [&str; 4] = ["_", "PWD", "OLDPWD", "SHLVL"];
 
-pub async fn run(context: &Context, environment: &mut Environment) -> Result<(), Error> {
+pub async fn run(target: &Target, environment: &mut Environment) -> Result<(), Error> {
     let named = environment.setting("HELMFILE_ENV_FILE");
-    match script(context, named.as_deref().unwrap_or(legacy::ENV_FILE))? {
-        Some(path) => source(context, environment, &path).await?,
+    match script(target, named.as_deref().unwrap_or(legacy::ENV_FILE))? {
+        Some(path) => source(target, environment, &path).await?,
         // Apps share a setting such as `.env-$ARGOCD_APP_NAME` and only some have the file.
         None => named.iter().for_each(|file| {
             tracing::warn!(
-                app = context.app.name,
+                app = target.app.name,
                 file,
                 "HELMFILE_ENV_FILE does not exist"
             )
         }),
     }
     if let Some(file) = environment.setting("HELMFILE_INIT_SCRIPT_FILE") {
-        let path = script(context, &file)?
+        let path = script(target, &file)?
             .ok_or_else(|| PathError::Missing(format!("HELMFILE_INIT_SCRIPT_FILE {file}")))?;
         bash(
-            context,
+            target,
             environment,
             &path,
             vec![path.to_string_lossy().into()],
@@ -51,10 +50,10 @@ pub async fn run(context: &Context, environment: &mut Environment) -> Result<(),
 }
 
 /// A script in the repository, or among the operator's `readPaths`.
-fn script(context: &Context, file: &str) -> Result<Option<PathBuf>, Error> {
+fn script(target: &Target, file: &str) -> Result<Option<PathBuf>, Error> {
     let operators = Path::new(file).canonicalize().ok().filter(|path| {
         file.starts_with('/')
-            && context
+            && target
                 .scope
                 .config
                 .read_paths
@@ -65,43 +64,35 @@ fn script(context: &Context, file: &str) -> Result<Option<PathBuf>, Error> {
     if operators.is_some() {
         return Ok(operators);
     }
-    let path = match Path::new(file).strip_prefix(context.workspace.repo()) {
-        Ok(_) => context.tree().resolve(Path::new(file))?,
-        Err(_) => inputs::confine(&context.workspace, &context.dir, Path::new(file))?,
+    let path = match Path::new(file).strip_prefix(target.workspace.repo()) {
+        Ok(_) => target.tree().resolve(Path::new(file))?,
+        Err(_) => target.confine(Path::new(file))?,
     };
-    if context.tree().kind(&path)? != Kind::File {
+    if target.tree().kind(&path)? != Kind::File {
         return Ok(None);
     }
     // bash would take a BOM for a command, and leave a CR at the end of every value.
-    let saved = context.read(&path)?;
-    if let Ok(text) = std::str::from_utf8(&saved) {
-        let clean = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        if clean != text {
-            context.tree().write(&path, clean.as_bytes())?;
-        }
+    let saved = target.read(&path)?;
+    let clean = crate::text::decode(&saved).replace("\r\n", "\n");
+    if std::str::from_utf8(&saved).is_ok_and(|text| text != clean) {
+        target.tree().write(&path, clean.as_bytes())?;
     }
     Ok(Some(path))
 }
 
-async fn source(
-    context: &Context,
-    environment: &mut Environment,
-    path: &Path,
-) -> Result<(), Error> {
+async fn source(target: &Target, environment: &mut Environment, path: &Path) -> Result<(), Error> {
     let args = ["-c", SOURCE, "bash", &path.to_string_lossy()].map(str::to_owned);
     let stdout = bash(
-        context,
+        target,
         environment,
         path,
-        args.into_iter()
-            .chain(legacy::SETTINGS.map(Into::into))
-            .collect(),
+        args.into_iter().chain(SETTINGS.map(Into::into)).collect(),
     )
     .await?;
     let Some(entries) = stdout.strip_suffix("end\0") else {
         return Err(Error::Input(format!(
             "{} exits the shell; use `return` in a file that is sourced",
-            context.tree().display(path)
+            target.tree().display(path)
         )));
     };
     let entries: Vec<_> = entries
@@ -114,9 +105,9 @@ async fn source(
     for (name, value) in entries {
         if !SHELL_OWN.contains(&name) && environment.get(name) != Some(value) {
             if variables::looks_secret(name) {
-                context.secrets.redactor().add(value);
+                environment.redactor.add(value);
             }
-            environment.set_own(context, name, value);
+            environment.set_own(name, value);
         }
     }
     Ok(())
@@ -129,24 +120,24 @@ fn is_shell_name(name: &str) -> bool {
 }
 
 async fn bash(
-    context: &Context,
+    target: &Target,
     environment: &Environment,
     path: &Path,
     args: Vec<String>,
 ) -> Result<String, Error> {
-    let name = context.tree().display(path);
-    let _step = context
+    let name = target.tree().display(path);
+    let _step = target
         .scope
         .progress
         .step(Phase::Helmfile, format!("bash {name}"));
     let output = environment
-        .run(context, &context.tools.locate("bash")?, args, false)
+        .run(&environment.programs.tools.locate("bash")?, args, false)
         .await?;
     if !output.status.success() {
         return Err(Error::Program(format!(
             "{name} ended with {}: {}",
             output.status,
-            stderr::last_lines(context, &output)
+            stderr::last_lines(environment, &output)
         )));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use super::{Answer, Broker, Caller, Error, lock};
 use crate::helm::Invocation;
-use crate::render::inputs;
+use crate::request::values;
 use crate::secrets::{self, Form};
 
 /// Keys that are asked for ahead on one call, and how many at once.
@@ -65,11 +65,11 @@ impl Broker {
         call: &Invocation,
         file: &str,
     ) -> Result<Answer, Error> {
-        let context = &self.context;
+        let target = &self.target;
         let path = self.resolve(caller, file)?;
-        let bytes = context.tree().read(
+        let bytes = target.tree().read(
             &path,
-            context.scope.config.limits.sops_file_size,
+            target.scope.config.limits.sops_file_size,
             "limits.sopsFileSize",
         )?;
         self.unwrap_ahead(&path, &bytes);
@@ -77,26 +77,26 @@ impl Broker {
         // helmfile gives absolute paths and parses what it gets. A template or a hook reads the text.
         let parsed = file.starts_with('/') && (file.ends_with(".yaml") || file.ends_with(".yml"));
         let form = if parsed { Form::Values } else { Form::Native };
-        let plaintext = inputs::shared(
-            context
+        let plaintext = values::shared(
+            self.loader
                 .secrets
-                .decrypt(&context.tree().display(&path), &bytes, form)
+                .decrypt(&target.tree().display(&path), &bytes, form)
                 .await?,
         );
         if call
             .flags()
             .any(|(name, _)| name == "-i" || name == "inline")
         {
-            context.tree().write(&path, &plaintext)?;
+            target.tree().write(&path, &plaintext)?;
             return Ok(Answer::DONE);
         }
         let watched = file.starts_with('/')
             && file.ends_with(".gotmpl")
             && self.plan.get().is_some_and(|plan| plan.namespace_is_open);
         Ok(Answer::Print(match std::str::from_utf8(&plaintext) {
-            Ok(text) if watched => context
+            Ok(text) if watched => self
                 .namespace_reads
-                .arm(text, &context.tree().display(&path))
+                .arm(text, &target.tree().display(&path))
                 .into_owned()
                 .into(),
             _ => plaintext,
@@ -112,18 +112,18 @@ impl Broker {
         let Some(keys) = secrets::remote_keys(bytes) else {
             return;
         };
-        let context = self.context.clone();
+        let (target, session) = (self.target.clone(), self.loader.secrets.clone());
         prefetch.tasks.spawn(async move {
             let unwrap = async |path: PathBuf| {
                 let bytes =
-                    context
+                    target
                         .tree()
-                        .read(&path, context.scope.config.limits.sops_file_size, "");
+                        .read(&path, target.scope.config.limits.sops_file_size, "");
                 if let Some(bytes) = bytes
                     .ok()
                     .filter(|bytes| secrets::remote_keys(bytes).as_ref() == Some(&keys))
                 {
-                    context.secrets.prefetch(&bytes).await;
+                    session.prefetch(&bytes).await;
                 }
             };
             futures::stream::iter(files)

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
-use super::Error;
-use super::legacy;
+use super::{Error, variables};
 use crate::config::Env;
+use crate::digest::{Digest, Fields};
+use crate::helm::Invocation;
 
 /// What Argo CD says about the app. Only `variables` and the parameters are its author's to choose.
 pub struct App {
@@ -15,7 +14,9 @@ pub struct App {
     pub name: String,
     /// The destination; may be empty.
     pub namespace: String,
+    /// The AppProject; empty if Argo CD did not say.
     pub project: String,
+    /// The commit.
     pub revision: String,
     /// Plugin env without its prefix, and argo-cd-helmfile's settings wherever they were given.
     pub variables: BTreeMap<String, String>,
@@ -24,11 +25,12 @@ pub struct App {
 }
 
 impl App {
+    /// From the variables of a request, and those of the sidecar.
     pub fn new(env: &Env, sidecar: &Env) -> Self {
         let get = |name| env.get(name).unwrap_or_default().to_owned();
         let fleet_wide = sidecar
             .iter()
-            .filter(|(name, _)| legacy::is_setting(name) || *name == "HELMFILE_RENDER_YAML");
+            .filter(|(name, _)| variables::is_fleet_wide(name));
         let own = env
             .iter()
             .filter_map(|(name, value)| Some((name.strip_prefix("ARGOCD_ENV_")?, value)));
@@ -77,48 +79,41 @@ impl App {
             .filter(|(name, _)| name.starts_with("ARGOCD_APP_") || name.starts_with("KUBE_"))
     }
 
+    /// The namespace of releases that name none, as helm is told it.
+    pub fn helm_namespace(&self) -> &str {
+        match self.namespace.as_str() {
+            "" => "default",
+            namespace => namespace,
+        }
+    }
+
     /// helm's flags for the cluster's version and API versions.
-    pub fn capabilities(&self) -> Vec<String> {
+    pub fn capabilities(&self) -> Invocation {
+        let get = |name| self.env.get(name).unwrap_or_default();
+        let mut flags = Invocation::default();
         // Providers add suffixes (`1.30+`, `v1.30.4-eks-1`) that older Argo CDs pass on.
-        let version = self
-            .env
-            .get("KUBE_VERSION")
-            .unwrap_or_default()
-            .trim()
-            .trim_start_matches('v');
-        let version = version
-            .split(['-', '+'])
-            .next()
-            .filter(|version| !version.is_empty());
-        let apis = self
-            .env
-            .get("KUBE_API_VERSIONS")
-            .unwrap_or_default()
-            .split(',');
-        let mut apis: Vec<_> = apis.map(str::trim).filter(|api| !api.is_empty()).collect();
+        let version = get("KUBE_VERSION").trim().trim_start_matches('v');
+        if let Some(version) = version.split(['-', '+']).next().filter(|it| !it.is_empty()) {
+            flags.push("kube-version", Some(version));
+        }
+        let apis = get("KUBE_API_VERSIONS").split(',').map(str::trim);
+        let mut apis: Vec<_> = apis.filter(|api| !api.is_empty()).collect();
         // Their order means nothing to a chart, and must not miss the cache.
         apis.sort_unstable();
         // Linux limits the length of one argument.
-        let apis = apis
-            .chunks(500)
-            .map(|chunk| format!("--api-versions={}", chunk.join(",")));
-        version
-            .map(|version| format!("--kube-version={version}"))
-            .into_iter()
-            .chain(apis)
-            .collect()
+        for chunk in apis.chunks(500) {
+            flags.push("api-versions", Some(&chunk.join(",")));
+        }
+        flags
     }
 
     /// Equal for requests with the same app, revision and settings.
-    pub fn fingerprint(&self, path: &Path) -> [u8; 32] {
-        let facts: Vec<_> = self
-            .facts()
-            .filter(|(name, _)| !name.starts_with("KUBE_"))
-            .collect();
-        Sha256::digest(format!(
-            "{:?}",
-            (path, facts, &self.variables, self.capabilities())
-        ))
-        .into()
+    pub fn fingerprint(&self, path: &Path) -> Digest {
+        Fields::default()
+            .with_path(path)
+            .with_pairs(self.facts().filter(|(name, _)| !name.starts_with("KUBE_")))
+            .with_pairs(&self.variables)
+            .with_all(self.capabilities().to_args())
+            .finish()
     }
 }

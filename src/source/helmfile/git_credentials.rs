@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use tonic::codegen::http::uri::PathAndQuery;
-use tonic::transport::Endpoint;
-
-use crate::render::Error;
-use crate::render::context::Context;
+use crate::config::Env;
+use crate::request::{AskPass, Error, Target};
+use crate::secrets::Redactor;
 
 /// What repo-server sets for SSH keys and client certificates. They name files in the pod's `/dev/shm`.
 const FILE_VARIABLES: [&str; 4] = [
@@ -26,26 +24,17 @@ pub struct GitCredentials {
     pub files: Vec<PathBuf>,
 }
 
-#[derive(Clone, prost::Message)]
-struct Question {
-    #[prost(string, tag = "1")]
-    nonce: String,
-}
-
-#[derive(Clone, prost::Message)]
-struct Login {
-    #[prost(string, tag = "1")]
-    username: String,
-    #[prost(string, tag = "2")]
-    password: String,
-}
-
-pub async fn of(context: &Context) -> Result<GitCredentials, Error> {
-    let env = &context.app.env;
+pub async fn of(
+    target: &Target,
+    own_env: &Env,
+    ask_pass: Option<AskPass>,
+    redactor: &Redactor,
+) -> Result<GitCredentials, Error> {
+    let env = &target.app.env;
     let mut git = GitCredentials::default();
     git.variables
         .push(("GIT_TERMINAL_PROMPT".into(), "0".into()));
-    if !context.scope.policy.git_credentials {
+    if !target.scope.policy.git_credentials {
         return Ok(git);
     }
     for (name, value) in FILE_VARIABLES
@@ -61,18 +50,18 @@ pub async fn of(context: &Context) -> Result<GitCredentials, Error> {
     let repository = env
         .get("ARGOCD_APP_SOURCE_REPO_URL")
         .and_then(|url| url::Url::parse(url).ok());
-    if let (Some(nonce), Some(repository)) = (env.get("ARGOCD_GIT_ASKPASS_NONCE"), repository) {
-        let socket = context
-            .own_env
+    let nonce = env.get("ARGOCD_GIT_ASKPASS_NONCE");
+    if let (Some(ask), Some(nonce), Some(repository)) = (ask_pass, nonce, repository) {
+        let socket = own_env
             .get("ARGOCD_ASK_PASS_SOCK")
             .unwrap_or("/tmp/reposerver-ask-pass.sock");
-        let login = ask(socket, nonce).await.map_err(|cause| {
+        let (username, password) = ask(socket, nonce).await.map_err(|cause| {
             Error::Program(format!(
                 "cannot get the app's git credentials from repo-server at {socket}: {cause}; put ARGOCD_ASK_PASS_SOCK \
                  on a volume that both containers share, or turn gitCredentials off"
             ))
         })?;
-        context.secrets.redactor().add(&login.password);
+        redactor.add(&password);
         let variables = [
             ("GIT_CONFIG_COUNT", "1".into()),
             // git offers them to the app's own host only.
@@ -84,30 +73,11 @@ pub async fn of(context: &Context) -> Result<GitCredentials, Error> {
                 ),
             ),
             ("GIT_CONFIG_VALUE_0", HELPER.into()),
-            ("TIPHYS_GIT_USERNAME", login.username),
-            ("TIPHYS_GIT_PASSWORD", login.password),
+            ("TIPHYS_GIT_USERNAME", username),
+            ("TIPHYS_GIT_PASSWORD", password),
         ];
         git.variables
             .extend(variables.map(|(name, value)| (name.to_owned(), value)));
     }
     Ok(git)
-}
-
-/// Does what Argo CD's askpass program does, so that helmfile needs neither it nor the socket.
-async fn ask(socket: &str, nonce: &str) -> Result<Login, Box<dyn std::error::Error + Send + Sync>> {
-    let channel = Endpoint::from_shared(format!("unix://{socket}"))?
-        .connect()
-        .await?;
-    let mut client = tonic::client::Grpc::new(channel);
-    client.ready().await?;
-    let method = PathAndQuery::from_static("/askpass.AskPassService/GetCredentials");
-    let question = tonic::Request::new(Question {
-        nonce: nonce.into(),
-    });
-    let answer = client
-        .unary(question, method, tonic_prost::ProstCodec::default())
-        .await;
-    Ok(answer
-        .map_err(|status| status.code().description())?
-        .into_inner())
 }

@@ -1,0 +1,77 @@
+//! The kinds of source. Each takes a request's [`Context`] and gives the text of its releases.
+
+mod chart;
+pub mod helmfile;
+mod programs;
+mod templater;
+mod tools;
+
+pub use programs::Programs;
+pub use tools::Tools;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::aws::Aws;
+use crate::manifest::Origin;
+use crate::release::{Manifests, Releases};
+use crate::request::values::Loader;
+use crate::request::{AskPass, Error, SourceKind, Target};
+
+/// Each release's output, in order.
+pub type Outputs = Vec<(Origin, Manifests)>;
+
+/// All that a source is given. It hands its parts only what they use.
+pub struct Context<'a> {
+    /// What to render.
+    pub target: Arc<Target>,
+    /// The request's value files, secrets and chart repositories.
+    pub loader: Loader,
+    /// How to run programs.
+    pub programs: Programs,
+    /// The cache of rendered releases.
+    pub releases: &'a Arc<Releases>,
+    /// The sidecar's AWS identities.
+    pub aws: &'a Aws,
+    /// How to get the app's git password.
+    pub ask_pass: Option<AskPass>,
+}
+
+/// What an app's directory holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Detected {
+    /// A helmfile: the file or directory relative to the app, or `None` if argo-cd-helmfile's settings supply it.
+    Helmfile(Option<PathBuf>),
+    /// A chart.
+    Chart,
+    /// Value files for the chart that the `chart` parameter names.
+    RemoteChart,
+}
+
+impl Detected {
+    /// Why it was detected so.
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Helmfile(Some(file)) => format!("a helmfile, because of {}", file.display()),
+            Self::Helmfile(None) => "a helmfile, because of argo-cd-helmfile's settings".into(),
+            Self::Chart => "a chart, because it has Chart.yaml and no helmfile".into(),
+            Self::RemoteChart => "a remote chart, because the chart parameter is set".into(),
+        }
+    }
+
+    /// Which parameters apply to it.
+    pub fn kind(&self) -> SourceKind {
+        match self {
+            Self::Helmfile(_) => SourceKind::Helmfile,
+            Self::Chart | Self::RemoteChart => SourceKind::Chart,
+        }
+    }
+
+    /// The text of each release.
+    pub async fn render(&self, context: &Context<'_>) -> Result<Outputs, Error> {
+        match self.kind() {
+            SourceKind::Helmfile => helmfile::render(context).await,
+            SourceKind::Chart => chart::render(context).await,
+        }
+    }
+}
