@@ -8,7 +8,8 @@ use anyhow::Context;
 
 use super::local::{self, Checkout, Version};
 use crate::config::{Env, SandboxMode, Settings};
-use crate::render::{Mode, Renderer, Request};
+use crate::render::{Renderer, Rules};
+use crate::request::Request;
 
 /// The directory that argocd-cmp-server unpacks uploads below.
 const UPLOADS: &str = "_cmp_server";
@@ -86,10 +87,11 @@ fn open(settings: Settings) -> anyhow::Result<(Renderer, PathBuf, Request)> {
     let request = Request {
         path: dir.strip_prefix(root)?.into(),
         env: with_prefixes(&settings.env),
+        ask_pass: Some(crate::cmp::ask_pass),
         ..Request::default()
     };
     Ok((
-        Renderer::new(settings, Mode::Sidecar)?,
+        Renderer::new(settings, Rules::SIDECAR)?,
         root.into(),
         request,
     ))

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cmp::{Plugin, Socket};
 use crate::config::{SandboxMode, Settings};
-use crate::render::{Mode, Renderer};
+use crate::render::{Renderer, Rules};
 use crate::{http, process, workspace};
 
 /// One render is several calls, each on a new connection, and the repo-server drains at the same
@@ -73,7 +73,7 @@ impl Sidecar {
                 "decrypted values will touch the disk; mount a memory volume at ARGOCD_CMP_WORKDIR"
             );
         }
-        let renderer = Arc::new(Renderer::new(settings.clone(), Mode::Sidecar)?);
+        let renderer = Arc::new(Renderer::new(settings.clone(), Rules::SIDECAR)?);
         process::adopt_orphans().context("cannot adopt orphaned processes")?;
         report_sandbox(settings.sandbox, &renderer.spawner().enforcement());
         let address = settings.http_addr;

@@ -6,7 +6,7 @@ use super::hooks;
 use super::report::{Report, Topic};
 use crate::cli::local::{App, Mask, Part};
 use crate::manifest::{Content, Identity, Node, Object};
-use crate::render::Source;
+use crate::source::Detected;
 
 /// How many of one object's differing fields are named.
 const MAX_FIELDS: usize = 5;
@@ -43,7 +43,7 @@ fn describe(part: &Part, report: &mut Report) {
             format!("{} opens with {}", opened.file, opened.key),
         );
     }
-    if let Source::Helmfile(Some(helmfile)) = &rendered.source {
+    if let Detected::Helmfile(Some(helmfile)) = &rendered.source {
         for hook in hooks::never_run(&part.workspace.repo(), &part.path.join(helmfile)) {
             report.fail(
                 Topic::Hooks,

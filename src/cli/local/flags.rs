@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use crate::config::Settings;
-use crate::render::{Failure, Mode, Renderer};
+use crate::render::{Failure, Renderer, Rules};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The app")]
@@ -47,12 +47,7 @@ pub struct Flags {
 impl Flags {
     /// The pipeline, under the rules that were asked for.
     pub fn renderer(&self, settings: Settings) -> Result<Renderer, Failure> {
-        let mode = if self.sandbox {
-            Mode::Sidecar
-        } else {
-            Mode::User
-        };
-        Renderer::new(settings, mode)
+        Renderer::new(settings, Rules::local(self.sandbox))
     }
 }
 

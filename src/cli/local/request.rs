@@ -13,7 +13,7 @@ use super::checkout::Origin;
 use super::fields::Field;
 use super::source::Source;
 use super::{Flags, native};
-use crate::render::{self, Request};
+use crate::request::{Request, parameters};
 
 /// The variables and plugin parameters of a request.
 pub struct Inputs {
@@ -68,7 +68,7 @@ pub fn build(
             .variables
             .insert(format!("ARGOCD_ENV_{name}"), value.clone());
     }
-    for parameter in render::parameters_from_flags(&flags.parameters)? {
+    for parameter in parameters::from_flags(&flags.parameters)? {
         inputs.add(parameter);
     }
     if !cache {
