@@ -60,7 +60,7 @@ pub fn of_release(scope: &Scope, helm: &Helm, release: &Release) -> Digest {
     for input in &release.inputs {
         fields.add(format!("{:?}", input.key)).add(&input.bytes);
     }
-    for flag in &release.flags {
+    for flag in release.flags.to_args() {
         fields.add(flag);
     }
     fields.finish()
