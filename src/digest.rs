@@ -9,6 +9,11 @@ use sha2::{Digest as _, Sha256};
 /// The SHA-256 of a list of [`Fields`].
 pub type Digest = [u8; 32];
 
+/// The SHA-256 of `bytes` in hex, as indexes, registries and lock files write it.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
 /// Hashes fields with their lengths, so that no two lists of fields give the same bytes.
 #[derive(Clone, Default)]
 #[must_use]

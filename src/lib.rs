@@ -20,8 +20,10 @@ pub mod secrets;
 
 // Parts.
 pub mod aws;
+pub mod chart;
 pub mod helm;
 pub mod manifest;
+pub mod net;
 pub mod process;
 pub mod sops;
 pub mod workspace;

@@ -27,7 +27,7 @@ pub struct Principal {
 
 /// Credentials, and what to call them in an error.
 #[derive(Clone)]
-pub struct Identity {
+pub struct Signer {
     pub name: String,
     pub credentials: Credentials,
 }
@@ -65,28 +65,20 @@ impl Principal {
     }
 }
 
-impl Identity {
+impl Signer {
     pub fn from_sts(
         name: String,
         reply: Option<aws_sdk_sts::types::Credentials>,
     ) -> Result<Self, Error> {
         let Some(reply) = reply else {
-            return Err(Error::Source {
-                origin: name,
-                cause: "STS sent no credentials".into(),
-                passing: true,
-            });
+            return Err(Error::provider(name, "STS sent no credentials", true));
         };
+        let expiry = reply.expiration.try_into();
         let credentials = Credentials::new(
             reply.access_key_id,
             reply.secret_access_key,
             Some(reply.session_token),
-            Some(
-                reply
-                    .expiration
-                    .try_into()
-                    .unwrap_or(SystemTime::UNIX_EPOCH),
-            ),
+            Some(expiry.unwrap_or(SystemTime::UNIX_EPOCH)),
             "sts",
         );
         Ok(Self { name, credentials })
@@ -99,7 +91,7 @@ impl Aws {
         &'a self,
         scope: &'a Scope,
         principal: &'a Principal,
-    ) -> BoxFuture<'a, Result<Identity, Error>> {
+    ) -> BoxFuture<'a, Result<Signer, Error>> {
         let fetch = async move {
             match principal.split() {
                 Some((before, role)) => self.assume(scope, &before, &role).await,
@@ -130,25 +122,16 @@ impl Aws {
         scope: &Scope,
         principal: &Principal,
         role: &str,
-    ) -> Result<Identity, Error> {
+    ) -> Result<Signer, Error> {
         let mut identity = self.identity(scope, principal).await?;
-        let reply = client!(
-            aws_sdk_sts,
-            self,
-            "STS",
-            principal.region,
-            Some(&identity.credentials)
-        )
-        .assume_role()
-        .role_arn(role)
-        .role_session_name(&principal.session)
-        .send()
-        .await;
+        let sts = client!(aws_sdk_sts, self, "STS", principal.region, Some(&identity));
+        let call = sts.assume_role().role_arn(role);
+        let reply = call.role_session_name(&principal.session).send().await;
         identity.name = format!("{}, for role {role}", identity.name);
         let reply = self
             .outcome("sts:AssumeRole", principal, &identity, reply)
             .await?;
-        Identity::from_sts(format!("role {role}"), reply.credentials)
+        Signer::from_sts(format!("role {role}"), reply.credentials)
     }
 
     pub(super) async fn forget(&self, principal: &Principal) {

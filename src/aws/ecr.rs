@@ -9,8 +9,9 @@ use zeroize::Zeroizing;
 use super::credentials::Principal;
 use super::expiring::life_until;
 use super::settings::is_region;
-use super::{Aws, Backoff, Error, client};
+use super::{Aws, Error, client};
 use crate::config::{CacheUse, Scope};
+use crate::net::{Pace, retry};
 
 /// What follows the region in `ACCOUNT.dkr.ecr.REGION.…`, by partition.
 const DOMAINS: [&str; 7] = [
@@ -92,7 +93,7 @@ impl Aws {
             let same = |kept: &EcrLogin| kept.token.expose_secret() == rejected.expose_secret();
             logins.remove_if(&principal, same).await;
         }
-        Backoff::run(scope, || async {
+        retry(scope, Pace::Patient, Error::is_passing, || async {
             let mint = Self::with_renewal(|| self.mint(scope, &principal));
             match scope.cache {
                 CacheUse::Bypass => Ok(mint.await?.0),
@@ -108,13 +109,7 @@ impl Aws {
         principal: &Principal,
     ) -> Result<(EcrLogin, Duration), Error> {
         let identity = self.identity(scope, principal).await?;
-        let ecr = client!(
-            aws_sdk_ecr,
-            self,
-            "ECR",
-            principal.region,
-            Some(&identity.credentials)
-        );
+        let ecr = client!(aws_sdk_ecr, self, "ECR", principal.region, Some(&identity));
         let reply = ecr.get_authorization_token().send().await;
         let reply = self
             .outcome("ecr:GetAuthorizationToken", principal, &identity, reply)

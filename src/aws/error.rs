@@ -2,6 +2,8 @@
 
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 
+use crate::net::root_cause;
+
 /// A failure to get credentials or to use them.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -13,7 +15,7 @@ pub enum Error {
     NoCredentials,
     /// A source is set up but does not work.
     #[error("cannot get AWS credentials from {origin}: {cause}")]
-    Source {
+    Provider {
         /// The source.
         origin: String,
         /// What went wrong.
@@ -40,13 +42,13 @@ pub enum Error {
         /// Whose credentials were used.
         identity: String,
         /// What happened.
-        fault: Fault,
+        fault: CallFault,
     },
 }
 
 /// What became of a call.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum CallFault {
     /// A policy forbids it. AWS's own message says which.
     #[error("access denied: {0}")]
     AccessDenied(String),
@@ -86,6 +88,18 @@ pub trait ServiceError: ProvideErrorMetadata + std::error::Error + Send + Sync +
 impl<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static> ServiceError for E {}
 
 impl Error {
+    pub(super) fn provider(
+        origin: impl Into<String>,
+        cause: impl Into<String>,
+        passing: bool,
+    ) -> Self {
+        Self::Provider {
+            origin: origin.into(),
+            cause: cause.into(),
+            passing,
+        }
+    }
+
     pub(super) fn call<E: ServiceError>(
         action: &'static str,
         identity: &str,
@@ -94,14 +108,14 @@ impl Error {
         Self::Call {
             action,
             identity: identity.to_owned(),
-            fault: Fault::of(error),
+            fault: CallFault::of(error),
         }
     }
 
     /// Whether another attempt may work.
     pub fn is_passing(&self) -> bool {
         match self {
-            Self::Source { passing, .. } => *passing,
+            Self::Provider { passing, .. } => *passing,
             Self::Call { fault, .. } => fault.is_passing(),
             _ => false,
         }
@@ -111,14 +125,14 @@ impl Error {
         matches!(
             self,
             Self::Call {
-                fault: Fault::Expired | Fault::BadCredentials(_),
+                fault: CallFault::Expired | CallFault::BadCredentials(_),
                 ..
             }
         )
     }
 }
 
-impl Fault {
+impl CallFault {
     pub(super) fn of<E: ServiceError>(error: &SdkError<E>) -> Self {
         match error {
             SdkError::ServiceError(reply) => Self::of_reply(
@@ -209,14 +223,4 @@ impl Fault {
         };
         format!("; {advice}")
     }
-}
-
-pub fn causes<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
-    std::iter::successors(Some(error), |error| error.source())
-}
-
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
 }

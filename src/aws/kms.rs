@@ -72,19 +72,16 @@ impl Aws {
         let reply = Self::with_renewal(|| async {
             let identity = self.identity(scope, &principal).await?;
             let context = Some(request.context).filter(|context| !context.is_empty());
-            let reply = client!(
-                aws_sdk_kms,
-                self,
-                "KMS",
-                principal.region,
-                Some(&identity.credentials)
-            )
-            .decrypt()
-            .key_id(request.arn.text)
-            .ciphertext_blob(Blob::new(request.blob.clone()))
-            .set_encryption_context(context.map(|context| context.clone().into_iter().collect()))
-            .send()
-            .await;
+            let kms = client!(aws_sdk_kms, self, "KMS", principal.region, Some(&identity));
+            let reply = kms
+                .decrypt()
+                .key_id(request.arn.text)
+                .ciphertext_blob(Blob::new(request.blob.clone()))
+                .set_encryption_context(
+                    context.map(|context| context.clone().into_iter().collect()),
+                )
+                .send()
+                .await;
             self.outcome("kms:Decrypt", &principal, &identity, reply)
                 .await
         });

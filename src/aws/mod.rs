@@ -8,14 +8,12 @@ mod error;
 mod expiring;
 mod http;
 mod kms;
-mod retry;
 mod settings;
 mod sources;
 
 pub use ecr::{EcrLogin, ecr_region};
-pub use error::{Error, Fault};
+pub use error::{CallFault, Error};
 pub use kms::{KmsArn, KmsRequest};
-pub use retry::Backoff;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
@@ -24,18 +22,19 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use secrecy::SecretString;
 
 use crate::config::{Env, Scope};
+use crate::net::{Pace, retry};
 use crate::telemetry::metrics;
-use credentials::{Identity, Principal};
+use credentials::{Principal, Signer};
 use expiring::Expiring;
 
 /// The process's access to AWS. Clones share everything.
 #[derive(Clone)]
-pub struct Aws(Arc<Shared>);
+pub struct Aws(Arc<Caches>);
 
-struct Shared {
+struct Caches {
     env: Env,
     http: OnceLock<aws_sdk_sts::config::SharedHttpClient>,
-    identities: LazyLock<Expiring<Principal, Identity>>,
+    identities: LazyLock<Expiring<Principal, Signer>>,
     ecr_logins: LazyLock<Expiring<Principal, EcrLogin>>,
     profiles: LazyLock<Expiring<(), Arc<settings::Profiles>>>,
     /// Profiles that files named and that do not exist here, once logged.
@@ -46,7 +45,7 @@ struct Shared {
 
 /// A client of `$sdk`. It is cheap: the connections are in the shared HTTP client.
 macro_rules! client {
-    ($sdk:ident, $aws:expr, $service:literal, $region:expr, $credentials:expr) => {{
+    ($sdk:ident, $aws:expr, $service:literal, $region:expr, $signer:expr) => {{
         let endpoint = $aws.endpoint($service).await;
         let mut config = $sdk::Config::builder()
             .behavior_version_latest()
@@ -58,11 +57,11 @@ macro_rules! client {
             .use_fips(endpoint.fips)
             .use_dual_stack(endpoint.dual_stack);
         config.set_endpoint_url(endpoint.url);
-        config.set_credentials_provider($credentials.map(
-            |credentials: &$sdk::config::Credentials| {
-                $sdk::config::SharedCredentialsProvider::new(credentials.clone())
-            },
-        ));
+        let signer: Option<&$crate::aws::credentials::Signer> = $signer;
+        let credentials = signer.map(|signer| signer.credentials.clone());
+        config.set_credentials_provider(
+            credentials.map($sdk::config::SharedCredentialsProvider::new),
+        );
         $sdk::Client::from_conf(config.build())
     }};
 }
@@ -71,7 +70,7 @@ use client;
 impl Aws {
     /// Does no I/O: clients and credentials are made on first use.
     pub fn new(env: &Env) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(Caches {
             env: env.clone(),
             http: OnceLock::new(),
             identities: LazyLock::new(Expiring::new),
@@ -88,7 +87,10 @@ impl Aws {
         scope: &Scope,
     ) -> Result<Vec<(&'static str, SecretString)>, Error> {
         let principal = Principal::of(scope, &self.sts_region().await)?;
-        let identity = Backoff::run(scope, || self.identity(scope, &principal)).await?;
+        let identity = retry(scope, Pace::Patient, Error::is_passing, || {
+            self.identity(scope, &principal)
+        })
+        .await?;
         let credentials = &identity.credentials;
         let variables = [
             ("AWS_ACCESS_KEY_ID", Some(credentials.access_key_id())),
@@ -105,10 +107,9 @@ impl Aws {
     /// The ARN that the project's calls are made as.
     pub async fn caller_identity(&self, scope: &Scope) -> Result<String, Error> {
         let principal = Principal::of(scope, &self.sts_region().await)?;
-        Backoff::run(scope, || async {
+        retry(scope, Pace::Patient, Error::is_passing, || async {
             let identity = self.identity(scope, &principal).await?;
-            let credentials = Some(&identity.credentials);
-            let sts = client!(aws_sdk_sts, self, "STS", principal.region, credentials);
+            let sts = client!(aws_sdk_sts, self, "STS", principal.region, Some(&identity));
             let reply = sts.get_caller_identity().send().await;
             let reply = self.outcome("sts:GetCallerIdentity", &principal, &identity, reply);
             Ok(reply.await?.arn.unwrap_or_default())
@@ -128,7 +129,7 @@ impl Aws {
         &self,
         action: &'static str,
         principal: &Principal,
-        identity: &Identity,
+        identity: &Signer,
         reply: Result<T, aws_sdk_sts::error::SdkError<E>>,
     ) -> Result<T, Error> {
         metrics::remote_call(&action[..3], reply.is_ok());

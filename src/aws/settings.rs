@@ -11,9 +11,9 @@ use std::time::Duration;
 use aws_config::profile::ProfileSet;
 use aws_config::profile::profile_file::{ProfileFileKind, ProfileFiles};
 
-use super::error::root_cause;
 use super::{Aws, Error};
 use crate::config::parse_bool;
+use crate::net::root_cause;
 use crate::task::lock;
 
 /// A mounted `~/.aws` can change; it is read again after this long.
@@ -56,11 +56,7 @@ impl Aws {
 
     async fn read_profiles(&self) -> Result<Profiles, Error> {
         let env = &self.0.env;
-        let fault = |cause| Error::Source {
-            origin: "the AWS profile files".into(),
-            cause,
-            passing: false,
-        };
+        let fault = |cause: String| Error::provider("the AWS profile files", cause, false);
         let mut files = ProfileFiles::builder();
         for (kind, variable, below_home) in [
             (ProfileFileKind::Config, "AWS_CONFIG_FILE", ".aws/config"),
@@ -83,7 +79,7 @@ impl Aws {
                 }
                 _ => Vec::new(),
             };
-            files = files.with_contents(kind, encoding_rs::UTF_8.decode(&bytes).0);
+            files = files.with_contents(kind, crate::text::decode(&bytes));
         }
         let files = files.build();
         let (system, variables) = Default::default();

@@ -17,10 +17,10 @@ use aws_sdk_sts::error::SdkError;
 use aws_sdk_sts::operation::assume_role::AssumeRoleError;
 use aws_sdk_sts::operation::assume_role_with_web_identity::AssumeRoleWithWebIdentityError;
 
-use super::credentials::Identity;
-use super::error::{causes, root_cause};
-use super::{Aws, Error, Fault, client, http};
+use super::credentials::Signer;
+use super::{Aws, CallFault, Error, client, http};
 use crate::config::parse_bool;
+use crate::net::{causes, root_cause};
 use crate::telemetry::metrics;
 
 /// Off EC2 nothing answers at the instance metadata address, and nothing refuses either.
@@ -32,7 +32,7 @@ impl Aws {
         &self,
         profile: Option<&str>,
         region: &str,
-    ) -> Result<Identity, Error> {
+    ) -> Result<Signer, Error> {
         let env = &self.0.env;
         let variable = |name| env.get(name).map(str::trim);
         if let Some(name) = profile
@@ -45,7 +45,7 @@ impl Aws {
             variable("AWS_SECRET_ACCESS_KEY"),
         ) {
             let token = variable("AWS_SESSION_TOKEN").map(str::to_owned);
-            return Ok(Identity {
+            return Ok(Signer {
                 name: "the key in AWS_ACCESS_KEY_ID".into(),
                 credentials: Credentials::new(id, secret, token, None, "environment"),
             });
@@ -88,7 +88,7 @@ impl Aws {
     }
 
     /// `None` if the profile holds no credentials, or is the default one and absent.
-    async fn profile_identity(&self, name: &str, region: &str) -> Result<Option<Identity>, Error> {
+    async fn profile_identity(&self, name: &str, region: &str) -> Result<Option<Signer>, Error> {
         let origin = format!("profile {name:?}");
         let profiles = self.profiles().await?;
         let cause = match profiles.parsed.get_profile(name) {
@@ -111,15 +111,11 @@ impl Aws {
                 return load(origin, provider, Duration::from_secs(60), false).await;
             }
         };
-        Err(Error::Source {
-            origin,
-            cause: cause.into(),
-            passing: false,
-        })
+        Err(Error::provider(origin, cause, false))
     }
 
     /// A single sign-on profile. The AWS CLI made its session, and is asked for the credentials.
-    async fn cli_identity(&self, origin: String, profile: &str) -> Result<Option<Identity>, Error> {
+    async fn cli_identity(&self, origin: String, profile: &str) -> Result<Option<Signer>, Error> {
         let profile = shell_words::quote(profile);
         let command =
             format!("aws configure export-credentials --format process --profile {profile}");
@@ -128,13 +124,9 @@ impl Aws {
         load(origin, provider, Duration::from_secs(60), false).await
     }
 
-    async fn web_identity(&self, token_file: &str, region: &str) -> Result<Identity, Error> {
+    async fn web_identity(&self, token_file: &str, region: &str) -> Result<Signer, Error> {
         let env = &self.0.env;
-        let fault = |cause| Error::Source {
-            origin: "IRSA".into(),
-            cause,
-            passing: false,
-        };
+        let fault = |cause: String| Error::provider("IRSA", cause, false);
         let role = env.get("AWS_ROLE_ARN").map(str::trim);
         let role = role.ok_or_else(|| fault("AWS_ROLE_ARN is not set".into()))?;
         // The kubelet replaces the token, so it is read every time.
@@ -151,10 +143,10 @@ impl Aws {
         let name = format!("IRSA role {role}");
         let reply =
             reply.map_err(|error| Error::call("sts:AssumeRoleWithWebIdentity", &name, &error))?;
-        Identity::from_sts(name, reply.credentials)
+        Signer::from_sts(name, reply.credentials)
     }
 
-    async fn instance_identity(&self, region: &str) -> Result<Identity, Error> {
+    async fn instance_identity(&self, region: &str) -> Result<Signer, Error> {
         let config = self.provider_config(region).await;
         let provider = ImdsCredentialsProvider::builder()
             .configure(&config)
@@ -176,10 +168,10 @@ async fn load(
     provider: impl ProvideCredentials,
     timeout: Duration,
     remote: bool,
-) -> Result<Option<Identity>, Error> {
+) -> Result<Option<Signer>, Error> {
     let (cause, passing) = match tokio::time::timeout(timeout, provider.provide_credentials()).await
     {
-        Ok(Ok(credentials)) => return Ok(Some(Identity { name, credentials })),
+        Ok(Ok(credentials)) => return Ok(Some(Signer { name, credentials })),
         Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => return Ok(None),
         Ok(Err(error)) => match sts_fault(&error) {
             Some(fault) => (fault.to_string(), fault.is_passing()),
@@ -193,18 +185,14 @@ async fn load(
         },
         Err(_) => ("no answer in time".into(), true),
     };
-    Err(Error::Source {
-        origin: name,
-        cause,
-        passing,
-    })
+    Err(Error::provider(name, cause, passing))
 }
 
 /// The failure of an STS call that a profile asked for.
-fn sts_fault(error: &CredentialsError) -> Option<Fault> {
+fn sts_fault(error: &CredentialsError) -> Option<CallFault> {
     causes(error).find_map(|cause| {
         let role = cause.downcast_ref::<SdkError<AssumeRoleError>>();
         let web = cause.downcast_ref::<SdkError<AssumeRoleWithWebIdentityError>>();
-        role.map(Fault::of).or_else(|| web.map(Fault::of))
+        role.map(CallFault::of).or_else(|| web.map(CallFault::of))
     })
 }

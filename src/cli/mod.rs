@@ -100,7 +100,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         settings.log_level.unwrap_or(level),
     );
 
-    crate::config::install_tls();
+    crate::net::install_tls();
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(settings.concurrency.clamp(2, 8))

@@ -286,7 +286,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let env = [("ARGOCD_CMP_WORKDIR", dir.path().to_str().unwrap())];
         let settings = Settings::from_env(env.into_iter().collect()).unwrap();
-        crate::config::install_tls();
+        crate::net::install_tls();
         let plugin = Plugin::new(Arc::new(Renderer::new(settings, Mode::User).unwrap()));
         for panics in [true, false] {
             let act = |_, _, workspace| async move {

@@ -36,13 +36,3 @@ pub enum Error {
         cause: String,
     },
 }
-
-/// Chooses the cryptography behind every TLS client. Call it before making one.
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds in a fraction of aws-lc's time"
-)]
-pub fn install_tls() {
-    // Fails only if a provider is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}

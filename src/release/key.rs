@@ -1,11 +1,10 @@
 //! Cache keys: everything that can change what helm prints.
 
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
 use sha2::{Digest as _, Sha256};
 
-use super::{Contents, Helm, Release};
+use super::{Helm, Release};
 use crate::config::Scope;
 
 pub type Digest = [u8; 32];
@@ -26,20 +25,6 @@ impl Fields {
     }
 }
 
-pub fn of_chart(contents: &Contents) -> Digest {
-    let mut fields = Fields::default();
-    match contents {
-        Contents::Archive(bytes) => drop(fields.add("archive").add(bytes)),
-        Contents::Files(files) => {
-            fields.add("files");
-            for (path, bytes) in &files.0 {
-                fields.add(path.as_os_str().as_bytes()).add(bytes);
-            }
-        }
-    }
-    fields.finish()
-}
-
 /// The project and app are part of the key, so that no two apps share a generated password.
 pub fn of_release(scope: &Scope, helm: &Helm, release: &Release) -> Digest {
     let mut fields = Fields::default();
@@ -55,7 +40,7 @@ pub fn of_release(scope: &Scope, helm: &Helm, release: &Release) -> Digest {
     fields.add(format!("{:?} {:?}", helm.program, program.ok()));
     fields
         .add(release.name.as_deref().unwrap_or_default())
-        .add(release.chart.digest);
+        .add(release.chart.digest());
     fields.add(release.inputs.len().to_le_bytes());
     for input in &release.inputs {
         fields.add(format!("{:?}", input.key)).add(&input.bytes);

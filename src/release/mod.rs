@@ -1,10 +1,9 @@
 //! One `helm template`: its inputs, its cache key, its run.
 
-mod chart;
 mod key;
 mod run;
 
-pub use chart::{Chart, Contents, Embedded};
+pub use crate::chart::{Chart, Contents, Embedded};
 pub use run::Caller;
 
 use std::collections::HashMap;
@@ -18,9 +17,9 @@ use moka::policy::EvictionPolicy;
 use tokio::sync::Semaphore;
 use zeroize::Zeroizing;
 
+use crate::chart;
 use crate::config::{CacheUse, Env, Limits, Scope};
 use crate::process::{self, Access, Spawner};
-use crate::repositories;
 use crate::task::{blocking, lock};
 use crate::telemetry::metrics;
 use crate::workspace::Workspace;
@@ -39,7 +38,7 @@ pub enum Error {
     Helm(String),
     /// The chart cannot be read.
     #[error(transparent)]
-    Chart(#[from] repositories::Error),
+    Chart(#[from] chart::Error),
     /// helm could not be run.
     #[error(transparent)]
     Process(Arc<process::Error>),
@@ -89,7 +88,7 @@ pub struct Releases {
     concurrency: usize,
     slots: Semaphore,
     rendered: Cache<Digest, Manifests>,
-    surveys: Cache<Digest, Arc<chart::Survey>>,
+    surveys: Cache<Digest, Arc<chart::Findings>>,
 }
 
 /// One request's renders.
@@ -119,7 +118,7 @@ impl Releases {
                 .build(),
             surveys: Cache::builder()
                 .max_capacity(4 << 20)
-                .weigher(move |_, survey: &Arc<chart::Survey>| weight(survey.size()))
+                .weigher(move |_, survey: &Arc<chart::Findings>| weight(survey.size()))
                 .build(),
         }
     }
@@ -145,11 +144,11 @@ impl Releases {
 impl Session {
     /// Hashes and surveys a chart. Releases of one chart share one copy while they wait for helm.
     pub async fn chart(&self, contents: Contents) -> Result<Arc<Chart>, Error> {
-        let (digest, contents) = blocking(move || (key::of_chart(&contents), contents)).await;
+        let (digest, contents) = blocking(move || (contents.digest(), contents)).await;
         let limits = self.scope.config.limits;
         let survey = async {
             let contents = contents.clone();
-            blocking(move || chart::Survey::of(&contents, &limits).map(Arc::new)).await
+            blocking(move || chart::Findings::of(&contents, &limits).map(Arc::new)).await
         };
         let survey = self
             .releases
@@ -159,13 +158,7 @@ impl Session {
             .map_err(Arc::unwrap_or_clone)?;
         let mut charts = lock(&self.charts);
         let chart = charts.get(&digest).and_then(Weak::upgrade);
-        let chart = chart.unwrap_or_else(|| {
-            Arc::new(Chart {
-                contents,
-                digest,
-                survey,
-            })
-        });
+        let chart = chart.unwrap_or_else(|| Arc::new(Chart::new(contents, digest, survey)));
         charts.insert(digest, Arc::downgrade(&chart));
         Ok(chart)
     }
@@ -177,12 +170,12 @@ impl Session {
         files: Vec<Embedded>,
     ) -> Result<Arc<Chart>, Error> {
         let limits = self.scope.config.limits;
-        blocking(move || chart.replaced(&files, &limits).map(Arc::new)).await
+        Ok(blocking(move || chart.replaced(&files, &limits).map(Arc::new)).await?)
     }
 
     /// Renders a release that depends on nothing but its inputs, from the cache if it may.
     pub async fn render(&self, release: &Release) -> Result<Manifests, Error> {
-        if self.scope.cache == CacheUse::Bypass || !release.chart.survey.schema_urls.is_empty() {
+        if self.scope.cache == CacheUse::Bypass || !release.chart.schema_urls().is_empty() {
             return self.run(release, None).await;
         }
         let cache = &self.releases.rendered;

@@ -103,7 +103,7 @@ impl Session {
         };
         if let Some(access) = &mut access {
             access.write.push(dir.into());
-            if !schema_needs(&release.chart.survey.schema_urls, &access.ports) {
+            if !schema_needs(release.chart.schema_urls(), &access.ports) {
                 access.ports.clear();
             }
         }
@@ -139,7 +139,7 @@ fn input_name(index: usize) -> String {
 }
 
 fn chart_name(chart: &Chart) -> &'static str {
-    match chart.contents {
+    match chart.contents() {
         Contents::Files(_) => "chart",
         Contents::Archive(_) => "chart.tgz",
     }
@@ -150,7 +150,7 @@ fn write(private: &Path, chart: &Chart, inputs: &[Input]) -> io::Result<tempfile
         .prefix("release-")
         .tempdir_in(private)?;
     let root = dir.path().join(chart_name(chart));
-    match &chart.contents {
+    match chart.contents() {
         Contents::Archive(bytes) => fs::write(root, bytes)?,
         Contents::Files(files) => {
             fs::create_dir(&root)?;
@@ -212,7 +212,7 @@ fn manifests(output: Output, release: &Release, dir: &Path) -> Result<Manifests,
         }
     }
     let mut cause = cause.replace(&dir, "").trim().to_owned();
-    if !release.chart.survey.schema_urls.is_empty() && cause.contains("failing loading") {
+    if !release.chart.schema_urls().is_empty() && cause.contains("failing loading") {
         cause.push_str("\nvalues.schema.json names a URL; its port must be listed under `ports` in the configuration file");
     }
     Err(Error::Helm(cause))

@@ -41,6 +41,8 @@ pub enum Error {
     #[error(transparent)]
     Secrets(#[from] secrets::Error),
     #[error(transparent)]
+    Chart(#[from] crate::chart::Error),
+    #[error(transparent)]
     Charts(#[from] repositories::Error),
     #[error(transparent)]
     Helm(#[from] release::Error),

@@ -5,15 +5,30 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use futures::StreamExt;
 
-use super::metadata::{self, Dependency, Lock, Metadata};
+use super::Error;
+use super::fetch::Wanted;
+use super::given::Login;
+use super::session::Session;
 use super::version::{Range, Version};
-use super::{ChartFiles, Dependencies, Error, Login, Session, Wanted};
+use crate::chart::metadata::{self, ChartYaml, Dependency, Lock};
+use crate::chart::{self, ChartFiles, read_optional};
 use crate::config::Limits;
-use crate::task::{blocking, lock};
+use crate::task::blocking;
 use crate::workspace::{Kind, Tree};
 
 /// How many of a chart's dependencies are fetched side by side.
 const AT_ONCE: usize = 8;
+
+/// When a chart's dependencies are fetched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dependencies {
+    /// As native Helm: build only if one is missing from charts/.
+    Missing,
+    /// `helm dependency build`.
+    Build,
+    /// `helm dependency update`.
+    Update,
+}
 
 /// A chart that declares dependencies.
 #[derive(Clone)]
@@ -32,7 +47,7 @@ struct Parent {
 struct Vendored {
     file: PathBuf,
     packed: bool,
-    metadata: Metadata,
+    metadata: ChartYaml,
 }
 
 /// What meets one dependency.
@@ -68,13 +83,12 @@ impl Session {
         let parent = match Parent::read(tree, chart, self.0.scope.config.limits) {
             Ok(Some(parent)) => parent,
             // helm's own message about a broken Chart.yaml is the one that people know.
-            Err(Error::Chart { .. }) if mode == Dependencies::Missing => return Ok(()),
+            Err(Error::Chart(chart::Error::Invalid(..))) if mode == Dependencies::Missing => {
+                return Ok(());
+            }
             other => return other.map(drop),
         };
-        let turn = lock(&self.0.builds)
-            .entry(parent.dir.clone())
-            .or_default()
-            .clone();
+        let turn = self.0.builds.join(parent.dir.clone());
         let _turn = turn.lock().await;
         let vendored = parent.on_thread(Parent::vendored).await?;
         let present =
@@ -94,7 +108,7 @@ impl Session {
                 "is out of sync with {}; run helm dependency update and commit the result",
                 parent.file
             );
-            return Err(Error::chart(file, cause));
+            return Err(Error::invalid(file, cause));
         }
         let wanted = binding.map_or(&declared, |(_, old)| &old.dependencies);
         let meeting = wanted
@@ -156,8 +170,8 @@ impl Session {
         let range =
             Range::parse(&wanted.version).ok_or_else(|| Error::range(&what, &wanted.version))?;
         let fits =
-            |has: &Metadata| Version::parse(&has.version).is_some_and(|has| range.allows(&has));
-        let unfit = |has: &Metadata| Error::NoVersion {
+            |has: &ChartYaml| Version::parse(&has.version).is_some_and(|has| range.allows(&has));
+        let unfit = |has: &ChartYaml| Error::NoVersion {
             chart: what.clone(),
             wanted: wanted.version.clone(),
             newest: has.version.clone(),
@@ -176,7 +190,7 @@ impl Session {
             return match (fitting, namesakes.next()) {
                 (Some(has), _) => Ok(kept(has, &wanted.version)),
                 (None, Some(has)) => Err(unfit(&has.metadata)),
-                (None, None) => Err(Error::chart(
+                (None, None) => Err(Error::invalid(
                     what,
                     "has no repository and is not in charts/; add either",
                 )),
@@ -193,7 +207,7 @@ impl Session {
             return Ok(kept(has, &has.metadata.version));
         }
         if !wanted.repository.contains("://") {
-            return Err(Error::chart(
+            return Err(Error::invalid(
                 what,
                 "its repository must be a URL, or @ and an alias",
             ));
@@ -253,18 +267,18 @@ impl Parent {
     fn read(tree: &Tree, dir: &Path, limits: Limits) -> Result<Option<Self>, Error> {
         let [chart_file, requirements_file] =
             ["Chart.yaml", "requirements.yaml"].map(|name| dir.join(name));
-        let Some(chart) = metadata::read(tree, &chart_file, &limits)? else {
+        let Some(chart) = read_optional(tree, &chart_file, &limits)? else {
             return Ok(None);
         };
-        let requirements = metadata::read(tree, &requirements_file, &limits)?;
+        let requirements = read_optional(tree, &requirements_file, &limits)?;
         if requirements.is_none() && memchr::memmem::find(&chart, b"dependencies").is_none() {
             return Ok(None);
         }
         let mut file = tree.display(&chart_file);
-        let mut own: Metadata = metadata::parse(&file, &chart)?;
+        let mut own: ChartYaml = metadata::parse(&file, &chart)?;
         if let Some(text) = requirements {
             let name = tree.display(&requirements_file);
-            if let Some(declared) = metadata::parse::<Metadata>(&name, &text)?.dependencies {
+            if let Some(declared) = metadata::parse::<ChartYaml>(&name, &text)?.dependencies {
                 (file, own.dependencies) = (name, Some(declared));
             }
         }
@@ -293,7 +307,7 @@ impl Parent {
     fn lock(&self) -> Result<Option<(String, Lock)>, Error> {
         for name in ["requirements.lock", "Chart.lock"] {
             let path = self.dir.join(name);
-            if let Some(text) = metadata::read(&self.tree, &path, &self.limits)? {
+            if let Some(text) = read_optional(&self.tree, &path, &self.limits)? {
                 let file = self.tree.display(&path);
                 let lock: Option<Lock> = metadata::parse(&file, &text)?;
                 return Ok(lock.map(|lock| (file, lock)));
@@ -315,10 +329,10 @@ impl Parent {
             let metadata = if text.starts_with(['_', '.']) {
                 continue;
             } else if packed {
-                let bytes = metadata::read(tree, &path, &self.limits)?.unwrap_or_default();
-                Metadata::of_archive(&text, &bytes, &self.limits)
+                let bytes = read_optional(tree, &path, &self.limits)?.unwrap_or_default();
+                ChartYaml::of_archive(&text, &bytes, &self.limits)
             } else {
-                Metadata::of_directory(tree, &path, &self.limits)
+                ChartYaml::of_directory(tree, &path, &self.limits)
             };
             found.extend(metadata.ok().map(|metadata| Vendored {
                 file: name.into(),
@@ -329,8 +343,8 @@ impl Parent {
         Ok(found)
     }
 
-    fn package(&self, dir: &Path) -> Result<(Metadata, Bytes), Error> {
-        let metadata = Metadata::of_directory(&self.tree, dir, &self.limits)?;
+    fn package(&self, dir: &Path) -> Result<(ChartYaml, Bytes), Error> {
+        let metadata = ChartYaml::of_directory(&self.tree, dir, &self.limits)?;
         let bytes = ChartFiles::read(&self.tree, dir, &self.limits)?.pack(&metadata.name)?;
         Ok((metadata, bytes))
     }
@@ -367,7 +381,7 @@ impl Parent {
 
     /// Replaces a link, not what it points to.
     fn replace(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
-        match metadata::read(&self.tree, path, &self.limits)? {
+        match read_optional(&self.tree, path, &self.limits)? {
             Some(old) if old == content => return Ok(()),
             Some(_) => self.tree.remove_file(path)?,
             None => {}

@@ -1,9 +1,10 @@
-//! URLs of repositories and charts: reading, comparing and showing them.
+//! Reading the URLs of repositories and charts.
 
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::Error;
+use crate::net::urls::{public, same_origin};
 
 /// Reads an `http(s)://` or `oci://` URL.
 pub(super) fn parse(text: &str) -> Result<Url, Error> {
@@ -12,7 +13,7 @@ pub(super) fn parse(text: &str) -> Result<Url, Error> {
         // Whatever comes before an `@` or after a `?` may be a credential.
         let safe = text.rsplit('@').next().unwrap_or_default();
         let safe = safe.split('?').next().unwrap_or_default();
-        Error::chart(
+        Error::invalid(
             safe,
             "is not a valid URL; write https://HOST/PATH or oci://HOST/PATH",
         )
@@ -35,48 +36,11 @@ pub(super) fn parse(text: &str) -> Result<Url, Error> {
     Ok(url)
 }
 
-/// The URL without the parts that may hold a credential.
-pub(super) fn public(url: &Url) -> Url {
-    let mut url = without_user(url);
-    url.set_query(None);
-    url
-}
-
-pub(super) fn without_user(url: &Url) -> Url {
-    let mut url = url.clone();
-    // These fail only for URLs that cannot have a user.
-    let _ = (url.set_password(None), url.set_username(""));
-    url
-}
-
 /// The user and password written into the URL.
 pub(super) fn user(url: &Url) -> Option<(String, String)> {
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     (!url.username().is_empty() || url.password().is_some())
         .then(|| (decode(url.username()), decode(url.password().unwrap_or(""))))
-}
-
-/// `HOST[:PORT]`.
-pub(super) fn authority(url: &Url) -> &str {
-    &url[url::Position::BeforeHost..url::Position::AfterPort]
-}
-
-pub(super) fn same_origin(one: &Url, other: &Url) -> bool {
-    one.scheme() == other.scheme() && authority(one) == authority(other)
-}
-
-/// Whether `url` is `prefix` or lies below it, on a path boundary.
-pub(super) fn is_below(url: &Url, prefix: &Url) -> bool {
-    let above = prefix.path().trim_end_matches('/');
-    let Some(rest) = url.path().strip_prefix(above) else {
-        return false;
-    };
-    // Servers differ on whether `..%2f` and `..;` climb.
-    let decoded = percent_decode_str(rest).decode_utf8_lossy();
-    let climbs = decoded
-        .split(['/', '\\'])
-        .any(|part| part.starts_with(".."));
-    same_origin(url, prefix) && (rest.is_empty() || rest.starts_with('/')) && !climbs
 }
 
 /// A file of the repository at `base`. As in helm, a relative one inherits the query.
@@ -88,7 +52,7 @@ pub(super) fn join(base: &Url, reference: &str) -> Result<Url, Error> {
     directory.set_path(&format!("{}/", base.path().trim_end_matches('/')));
     let mut url = directory
         .join(reference)
-        .map_err(|_| Error::chart(public(base), "its index holds a malformed URL"))?;
+        .map_err(|_| Error::invalid(public(base), "its index holds a malformed URL"))?;
     if same_origin(&url, base) {
         url.set_query(base.query());
     }
@@ -98,6 +62,7 @@ pub(super) fn join(base: &Url, reference: &str) -> Result<Url, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::net::urls::is_below;
 
     #[test]
     fn prefixes_end_on_path_boundaries() {

@@ -1,40 +1,23 @@
 //! Charts from an HTTP repository, found through its index.
 
-use std::io::{self, Read};
 use std::time::SystemTime;
 
-use bytes::{Buf, Bytes};
+use futures::StreamExt;
 use reqwest::header::{self, HeaderValue};
 use reqwest::{Response, StatusCode};
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 use url::Url;
 
-use super::access::Access;
-use super::fetch::{Found, Remote};
-use super::files::SIZE_SETTING;
-use super::http::{self, Request};
-use super::index::{Fault, Row, Table};
-use super::store::Key;
+use super::found::{Found, Remote};
+use super::index::{Index, Row, Stamp, Table, Unread};
+use super::permit::Permit;
+use super::session::Session;
 use super::version::choose;
-use super::{Error, Session, location};
+use super::{Error, location};
+use crate::net::{self, Pace, retry, urls};
 use crate::task::{blocking, lock};
 use crate::telemetry::{Phase, metrics};
-
-/// A cut-down index.
-#[derive(Clone)]
-pub(super) struct Index {
-    table: Table,
-    stamp: Stamp,
-}
-
-/// The first line of a stored index.
-#[derive(Clone, Deserialize, Serialize)]
-struct Stamp {
-    /// When the repository was asked.
-    seen: SystemTime,
-    etag: Option<String>,
-}
 
 impl Session {
     /// `version` is a version or a range.
@@ -51,7 +34,7 @@ impl Session {
                 Error::NoVersion { .. }
                 | Error::NoChart { .. }
                 | Error::Digest { .. }
-                | Error::Status { .. },
+                | Error::Net(net::Error::Status { .. }),
             ) if index.stamp.seen < self.0.began => {
                 let index = self.index(repository, true).await?;
                 self.pull_listed(repository, &index, name, version).await
@@ -70,12 +53,12 @@ impl Session {
         let rows = index.table.rows(name);
         if rows.is_empty() {
             return Err(Error::NoChart {
-                url: location::public(&repository.url).into(),
+                url: urls::public(&repository.url).into(),
                 name: name.into(),
             });
         }
         let versions: Vec<_> = rows.iter().map(|row| row.version).collect();
-        let chart = format!("{name} in {}", location::public(&repository.url));
+        let chart = format!("{name} in {}", urls::public(&repository.url));
         let chosen = choose(&chart, &versions, version)?;
         let Row { url, digest, .. } = rows[chosen];
         let url = location::join(&repository.url, url)?;
@@ -91,49 +74,29 @@ impl Session {
             // Some servers put other things there, and helm never looks.
             let usable = digest.len() == 64 && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
             let remote = self.linked(repository, url)?;
-            let download = self.get(&remote, self.0.scope.config.limits.chart_size, SIZE_SETTING);
+            let download = self.get(&remote, self.chart_limit());
             self.archive(&remote, usable.then_some(&digest), download)
                 .await?
         };
         Ok(found.seen_at(index.stamp.seen))
     }
 
-    /// A whole file.
-    pub(super) async fn get(
-        &self,
-        remote: &Remote,
-        limit: u64,
-        setting: &'static str,
-    ) -> Result<Bytes, Error> {
-        let request = Request::new(&self.0.scope, &remote.access, &remote.url);
-        http::retry(&self.0.scope, || async {
-            let response = self.0.shared.http.send(&request).await?;
-            if response.status() != StatusCode::OK {
-                return Err(request.refusal(&response));
-            }
-            http::body(&remote.url, response, limit, setting).await
-        })
-        .await
-    }
-
     /// `renew` takes no index that is older than this request.
     async fn index(&self, repository: &Remote, renew: bool) -> Result<Index, Error> {
         let url = location::join(&repository.url, "index.yaml")?;
-        let key = Key::of(&[
-            b"index",
-            &repository.access.identity.0,
-            url.as_str().as_bytes(),
-        ]);
-        let slot = self.0.shared.indexes.slot(key);
-        lock(&self.0.indexes).insert(key, slot.clone());
+        let key = repository.permit.key(&self.0.scope, "index");
+        let key = key.with(url.as_str()).finish();
+        let flight = self.0.shared.indexes.join(key);
+        lock(&self.0.indexes).insert(key, flight.clone());
         let good = |index: &Index| match renew {
             true => index.stamp.seen >= self.0.began,
             false => self.is_fresh(index.stamp.seen),
         };
-        let _step = self.0.scope.progress.step(
-            Phase::Charts,
-            format!("fetching {}", location::public(&url)),
-        );
+        let _step = self
+            .0
+            .scope
+            .progress
+            .step(Phase::Charts, format!("fetching {}", urls::public(&url)));
         let fetch = async {
             let reuse = !renew && self.reads_cache();
             let stored = if reuse {
@@ -146,25 +109,25 @@ impl Session {
             if let Some(index) = stored.as_ref().filter(|index| good(index)) {
                 return Ok(index.clone());
             }
-            let download = || self.download_index(&repository.access, &url, stored.as_ref());
-            let index = http::retry(&self.0.scope, download).await?;
+            let download = || self.download_index(&repository.permit, &url, stored.as_ref());
+            let index = retry(&self.0.scope, Pace::Brief, Error::is_passing, download).await?;
             if !index.table.may_hold_credentials() {
                 self.keep(key, index.encode()).await;
             }
             Ok(index)
         };
-        slot.get(self.0.began, good, fetch).await
+        self.latest(&flight, good, fetch).await
     }
 
     async fn download_index(
         &self,
-        access: &Access,
+        permit: &Permit,
         url: &Url,
         stale: Option<&Index>,
     ) -> Result<Index, Error> {
         let seen = SystemTime::now();
         let limit = self.0.scope.config.limits.index_size;
-        let mut request = Request::new(&self.0.scope, access, url);
+        let mut request = permit.request(&self.0.scope, url);
         request
             .headers
             .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
@@ -179,9 +142,8 @@ impl Session {
             let table = match (response.status(), stale) {
                 (StatusCode::NOT_MODIFIED, Some(stale)) => Ok(stale.table.clone()),
                 (StatusCode::OK, _) => cut_down(url, response, limit, thorough).await?,
-                _ => return Err(request.refusal(&response)),
+                _ => return Err(request.refusal(&response).into()),
             };
-            let shown = location::public(url).into();
             match table {
                 Ok(table) => {
                     return Ok(Index {
@@ -189,31 +151,18 @@ impl Session {
                         stamp: Stamp { seen, etag },
                     });
                 }
-                Err(Fault::Unusual) => thorough = true,
-                Err(Fault::TooLarge) => return Err(Error::limit(shown, limit, "limits.indexSize")),
-                Err(Fault::Malformed(cause)) => {
+                Err(Unread::Unusual) => thorough = true,
+                Err(Unread::TooLarge) => {
+                    return Err(net::Error::too_large(url, limit, "limits.indexSize").into());
+                }
+                Err(Unread::Malformed(cause)) => {
                     let cause = format!(
                         "is not a chart repository's index ({cause}); check the repository's URL"
                     );
-                    return Err(Error::chart(shown, cause));
+                    return Err(Error::invalid(urls::public(url), cause));
                 }
             }
         }
-    }
-}
-
-impl Index {
-    fn encode(&self) -> Bytes {
-        let stamp = serde_json::to_vec(&self.stamp).unwrap_or_default();
-        [&stamp[..], b"\n", &self.table.0].concat().into()
-    }
-
-    fn decode(bytes: Bytes) -> Option<Self> {
-        let end = memchr::memchr(b'\n', &bytes)?;
-        Some(Self {
-            stamp: serde_json::from_slice(&bytes[..end]).ok()?,
-            table: Table(bytes.slice(end + 1..)),
-        })
     }
 }
 
@@ -223,14 +172,15 @@ async fn cut_down(
     mut response: Response,
     limit: u64,
     thorough: bool,
-) -> Result<Result<Table, Fault>, Error> {
+) -> Result<Result<Table, Unread>, Error> {
     let gzip = response
         .headers()
         .get(header::CONTENT_ENCODING)
         .is_some_and(|name| name == "gzip");
-    let (sender, chunks) = mpsc::channel(4);
+    let (sender, mut chunks) = mpsc::channel::<bytes::Bytes>(4);
+    let chunks = futures::stream::poll_fn(move |context| chunks.poll_recv(context));
+    let body = SyncIoBridge::new(StreamReader::new(chunks.map(std::io::Result::Ok)));
     let reading = blocking(move || {
-        let body = Body(chunks, Bytes::new());
         if gzip {
             Table::read(flate2::read::MultiGzDecoder::new(body), limit, thorough)
         } else {
@@ -247,22 +197,8 @@ async fn cut_down(
     };
     // To the reader a broken connection looks like the end of the text, so that fault comes first.
     let (table, received) = tokio::join!(reading, receiving);
-    received.map_err(|error| http::transport_error(url, &error))?;
+    received.map_err(|error| net::Error::transport(url, &error))?;
     Ok(table)
-}
-
-struct Body(mpsc::Receiver<Bytes>, Bytes);
-
-impl Read for Body {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.1.is_empty() {
-            match self.0.blocking_recv() {
-                Some(chunk) => self.1 = chunk,
-                None => return Ok(0),
-            }
-        }
-        (&mut self.1).reader().read(buffer)
-    }
 }
 
 #[cfg(test)]
@@ -274,8 +210,9 @@ mod tests {
     use axum::routing::get;
 
     use super::*;
+    use crate::chart::ChartFiles;
     use crate::config::{Scope, Settings};
-    use crate::repositories::{ChartFiles, Repositories, Wanted};
+    use crate::repositories::{Repositories, Wanted};
 
     #[tokio::test]
     async fn after_three_minutes_a_range_asks_whether_the_index_changed() {

@@ -9,29 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
 
+use crate::digest::{Digest, Fields};
 use crate::task::blocking;
 
 /// Changes with the format of any entry, so that older ones read as damaged.
-const FORMAT: &[u8] = b"tiphys chart store 1";
+const FORMAT: &[u8] = b"tiphys chart store 2";
 const UNFINISHED: &str = ".new-";
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
-
-/// The hash of everything that an entry depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub(super) struct Key(pub [u8; 32]);
-
-impl Key {
-    pub(super) fn of(parts: &[&[u8]]) -> Self {
-        let mut hash = Sha256::new();
-        for part in parts {
-            hash.update((part.len() as u64).to_le_bytes());
-            hash.update(part);
-        }
-        Self(hash.finalize().into())
-    }
-}
 
 /// Never fails: what cannot be read is a miss, and what cannot be written is not kept.
 #[derive(Clone)]
@@ -48,13 +33,13 @@ impl Store {
         }
     }
 
-    pub(super) async fn get(&self, key: Key) -> Option<Bytes> {
+    pub(super) async fn get(&self, key: Digest) -> Option<Bytes> {
         let store = self.clone();
         blocking(move || store.read(key).ok()).await
     }
 
     /// Adds an entry, then evicts the least recently used until `cap` bytes are left.
-    pub(super) async fn put(&self, key: Key, content: Bytes, cap: u64) {
+    pub(super) async fn put(&self, key: Digest, content: Bytes, cap: u64) {
         let store = self.clone();
         let written = blocking(move || {
             let written = store.write(key, &content, cap);
@@ -68,8 +53,8 @@ impl Store {
         }
     }
 
-    fn read(&self, key: Key) -> io::Result<Bytes> {
-        let mut file = File::open(self.dir.join(hex::encode(key.0)))?;
+    fn read(&self, key: Digest) -> io::Result<Bytes> {
+        let mut file = File::open(self.dir.join(hex::encode(key)))?;
         // The directory may lie in a /tmp that others can write.
         if file.metadata()?.uid() != rustix::process::geteuid().as_raw() {
             return Err(io::ErrorKind::PermissionDenied.into());
@@ -85,7 +70,7 @@ impl Store {
         Ok(content.into())
     }
 
-    fn write(&self, key: Key, content: &[u8], cap: u64) -> io::Result<()> {
+    fn write(&self, key: Digest, content: &[u8], cap: u64) -> io::Result<()> {
         let mut directory = fs::DirBuilder::new();
         directory.recursive(true).mode(0o700).create(&self.dir)?;
         if content.len() as u64 > cap {
@@ -97,7 +82,7 @@ impl Store {
         file.write_all(&checksum(key, content))?;
         file.write_all(content)?;
         file.as_file().set_modified(SystemTime::now())?;
-        file.persist(self.dir.join(hex::encode(key.0)))?;
+        file.persist(self.dir.join(hex::encode(key)))?;
         Ok(())
     }
 
@@ -129,12 +114,8 @@ impl Store {
     }
 }
 
-pub(super) fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
-
-fn checksum(key: Key, content: &[u8]) -> [u8; 32] {
-    Key::of(&[FORMAT, &key.0, content]).0
+fn checksum(key: Digest, content: &[u8]) -> [u8; 32] {
+    Fields::default().with_all([FORMAT, &key, content]).finish()
 }
 
 #[cfg(test)]
@@ -145,7 +126,7 @@ mod tests {
     async fn evicts_the_least_recently_used_and_nothing_foreign() {
         let dir = tempfile::tempdir().unwrap();
         let store = Store::new(dir.path());
-        let [a, b, c] = [b"a", b"b", b"c"].map(|name| Key::of(&[name]));
+        let [a, b, c] = [b"a", b"b", b"c"].map(|name| Fields::default().with(name).finish());
         let content = Bytes::from(vec![1; 1000]);
         store.put(a, content.clone(), 2500).await;
         fs::write(store.dir.join("notes"), [0; 5000]).unwrap();
@@ -160,9 +141,9 @@ mod tests {
     async fn an_entry_under_another_name_is_a_miss() {
         let dir = tempfile::tempdir().unwrap();
         let store = Store::new(dir.path());
-        let [a, b] = [b"a", b"b"].map(|name| Key::of(&[name]));
+        let [a, b] = [b"a", b"b"].map(|name| Fields::default().with(name).finish());
         store.put(a, "chart".into(), 100).await;
-        let path = |key: Key| store.dir.join(hex::encode(key.0));
+        let path = |key: Digest| store.dir.join(hex::encode(key));
         fs::rename(path(a), path(b)).unwrap();
         assert_eq!(store.get(b).await, None);
     }

@@ -1,17 +1,16 @@
 //! One request's decryptions.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use futures::FutureExt;
 use secrecy::SecretString;
-use tokio::sync::OnceCell;
 
 use super::keys::{Keys, Locked, Throwaway, Unlocked};
 use super::{Error, Form, Plaintext, Redactor, sops_limits};
 use crate::config::Scope;
 use crate::sops::{self, Decrypted, File, Metadata, WrappedKey};
-use crate::task::{blocking, lock};
+use crate::task::{Flights, blocking, lock};
 use crate::telemetry::{Phase, metrics};
 
 /// Work on a larger file than this leaves the async threads.
@@ -26,15 +25,15 @@ struct Inner {
     scope: Scope,
     redactor: Redactor,
     throwaway: OnceLock<Throwaway>,
+    data_keys: Flights<KeyGroups, Option<Result<Arc<Unlocked>, Locked>>>,
     state: Mutex<State>,
 }
 
-type Slot = Arc<OnceCell<Result<Arc<Unlocked>, Locked>>>;
+/// A threshold, and the groups that it counts.
+type KeyGroups = (usize, Vec<Vec<WrappedKey>>);
 
 #[derive(Default)]
 struct State {
-    /// By threshold and key groups.
-    data_keys: HashMap<(usize, Vec<Vec<WrappedKey>>), Slot>,
     opened: BTreeSet<Opened>,
     lookalikes: BTreeSet<String>,
 }
@@ -55,6 +54,7 @@ impl Session {
             scope: scope.clone(),
             redactor: Redactor::default(),
             throwaway: OnceLock::new(),
+            data_keys: Flights::default(),
             state: Mutex::default(),
         }))
     }
@@ -114,8 +114,8 @@ impl Session {
         let rewrapped = self
             .verify(name, file, bytes.len(), unlocked.clone(), write)
             .await?;
-        let known = Arc::new(OnceCell::from(Ok(unlocked)));
-        self.state().data_keys.insert((1, vec![vec![key]]), known);
+        let known = async { Ok(unlocked) };
+        let _ = self.0.data_keys.once((1, vec![vec![key]]), known).await;
         Ok(rewrapped)
     }
 
@@ -167,9 +167,8 @@ impl Session {
 
     async fn data_key(&self, metadata: &Metadata) -> Result<Arc<Unlocked>, Locked> {
         let keys = (metadata.threshold, metadata.groups.clone());
-        let slot = self.state().data_keys.entry(keys).or_default().clone();
-        let unlock = || self.0.keys.unlock(&self.0.scope, metadata).boxed();
-        slot.get_or_init(unlock).await.clone()
+        let unlock = async { self.0.keys.unlock(&self.0.scope, metadata).boxed().await };
+        self.0.data_keys.once(keys, unlock).await
     }
 
     async fn unlock(&self, name: &str, file: &File) -> Result<Arc<Unlocked>, Error> {

@@ -5,14 +5,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use base64::Engine;
 use secrecy::ExposeSecret;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::aws::Aws;
 use crate::config::{Env, Scope};
 use crate::helm::Invocation;
-use crate::repositories;
+use crate::repositories::{self, DockerConfig};
 use crate::secrets::Plaintext;
 
 /// Well within the 90 s that Argo CD gives helm.
@@ -56,13 +55,13 @@ pub(super) fn registries(call: &Invocation) -> Vec<String> {
 }
 
 /// helm's registry logins, and the ECR hosts that they lack.
-pub(super) struct Logins {
-    file: Map<String, Value>,
+pub(super) struct MissingLogins {
+    file: DockerConfig,
     /// By host.
     regions: BTreeMap<String, String>,
 }
 
-impl Logins {
+impl MissingLogins {
     /// `None` if there is nothing to add. A login that Argo CD has just made is left to count.
     pub(super) fn plan(
         env: &Env,
@@ -78,14 +77,11 @@ impl Logins {
             .value("registry-config")
             .map(Into::into)
             .or_else(|| repositories::registry_config(env));
-        let text = path
-            .and_then(|path| std::fs::read(path).ok())
-            .unwrap_or_default();
-        let file: Map<String, Value> = serde_json::from_slice(&text).unwrap_or_default();
-        let has = |section, host: &String| {
-            file.get(section)
-                .is_some_and(|hosts| hosts.get(host).is_some())
-        };
+        let bytes = path.and_then(|path| std::fs::read(path).ok());
+        let file = bytes.and_then(|bytes| DockerConfig::parse(&crate::text::decode(&bytes)));
+        let file = file.unwrap_or_default();
+        let has =
+            |section, host: &String| file.0.get(section).and_then(|all| all.get(host)).is_some();
         regions.retain(|host, _| !has("auths", host) && !has("credHelpers", host));
         (!regions.is_empty()).then_some(Self { file, regions })
     }
@@ -93,10 +89,15 @@ impl Logins {
     /// The file with fresh tokens added. If one cannot be had, that is said and helm goes on: it
     /// may find a login of Docker's, and if not, Argo CD shows both messages.
     pub(super) async fn mint(mut self, aws: &Aws, scope: &Scope) -> Option<Plaintext> {
-        let mut auths = self.section("auths");
-        let mut helpers = self.section("credHelpers");
+        let mut take = |name| {
+            self.file
+                .section(name)
+                .map(std::mem::take)
+                .unwrap_or_default()
+        };
+        let (mut auths, mut helpers) = (take("auths"), take("credHelpers"));
         // A default helper would hide our entries, so it is named for each of its hosts instead.
-        if let Some(helper) = self.file.remove("credsStore") {
+        if let Some(helper) = self.file.0.remove("credsStore") {
             for host in auths.keys() {
                 helpers.entry(host).or_insert(helper.clone());
             }
@@ -106,8 +107,7 @@ impl Logins {
             let token = tokio::time::timeout(PATIENCE, aws.ecr_token(scope, Some(region), None));
             let cause = match token.await {
                 Ok(Ok(token)) => {
-                    let pair = format!("AWS:{}", token.expose_secret());
-                    let auth = base64::engine::general_purpose::STANDARD.encode(pair);
+                    let auth = DockerConfig::auth("AWS", token.expose_secret());
                     auths.insert(host.clone(), json!({ "auth": auth }));
                     continue;
                 }
@@ -117,16 +117,8 @@ impl Logins {
             let _ = writeln!(io::stderr(), "Warning: no ECR token for {host}: {cause}");
         }
         let added = auths.len() > before;
-        self.file.insert("auths".into(), auths.into());
-        self.file.insert("credHelpers".into(), helpers.into());
-        added.then(|| Value::from(self.file).to_string().into_bytes().into())
-    }
-
-    fn section(&self, name: &str) -> Map<String, Value> {
-        self.file
-            .get(name)
-            .and_then(Value::as_object)
-            .cloned()
-            .unwrap_or_default()
+        self.file.0.insert("auths".into(), auths.into());
+        self.file.0.insert("credHelpers".into(), helpers.into());
+        added.then(|| Value::from(self.file.0).to_string().into_bytes().into())
     }
 }

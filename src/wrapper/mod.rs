@@ -51,12 +51,12 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
     let config = LiveConfig::load(settings.config_file.clone(), |_| Ok(()))?.current();
     let mut scope = Scope::new(config, "");
     scope.as_user = true;
-    let logins = ecr::Logins::plan(&settings.env, &scope, &call, &registries);
+    let logins = ecr::MissingLogins::plan(&settings.env, &scope, &call, &registries);
     if files.is_empty() && logins.is_none() {
         return Err(cannot_run(&helm, helm.exec()));
     }
 
-    crate::config::install_tls();
+    crate::net::install_tls();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;

@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::USER;
 use crate::aws::EcrLogin;
+use crate::repositories::DockerConfig;
 
+/// The user name that goes with every ECR token.
+pub const USER: &str = "AWS";
 const DOCKER_KEY: &str = ".dockerconfigjson";
 const DOCKER_TYPE: &str = "kubernetes.io/dockerconfigjson";
 const ARGOCD_LABEL: &str = "argocd.argoproj.io/secret-type";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum Consumer {
     /// Image Updater's `secret:NAMESPACE/NAME#creds`
     Creds,
     /// A pull secret, for the kubelet or Image Updater's `pullsecret:`
@@ -26,8 +27,8 @@ pub enum Format {
     Argocd,
 }
 
-pub struct Contents<'a> {
-    pub format: Format,
+pub struct SecretData<'a> {
+    pub format: Consumer,
     pub key: &'a str,
     /// As the user gave them, less any scheme.
     pub registries: &'a [String],
@@ -43,7 +44,7 @@ pub fn address(url: &str) -> String {
         .to_owned()
 }
 
-impl Contents<'_> {
+impl SecretData<'_> {
     /// Only what must change in `existing`, or all of a new Secret.
     pub fn change(&self, existing: Option<&Secret>) -> anyhow::Result<Secret> {
         let old = |key: &str| Some(existing?.data.as_ref()?.get(key)?.0.as_slice());
@@ -53,10 +54,10 @@ impl Contents<'_> {
         let mut set =
             |key: &str, value: &str| data.insert(key.to_owned(), ByteString(value.into()));
         match self.format {
-            Format::Creds => {
+            Consumer::Creds => {
                 set(self.key, &format!("{USER}:{token}"));
             }
-            Format::Dockerconfigjson => {
+            Consumer::Dockerconfigjson => {
                 set(DOCKER_KEY, &self.docker_config(old(DOCKER_KEY))?);
                 match existing {
                     None => secret.type_ = Some(DOCKER_TYPE.into()),
@@ -66,7 +67,7 @@ impl Contents<'_> {
                     ),
                 }
             }
-            Format::Argocd => {
+            Consumer::Argocd => {
                 set("username", USER);
                 set("password", token);
                 let url = self.registries()?[0];
@@ -105,24 +106,11 @@ impl Contents<'_> {
     fn docker_config(&self, old: Option<&[u8]>) -> anyhow::Result<String> {
         const BROKEN: &str =
             "its .dockerconfigjson is not a Docker configuration; repair or empty it";
-        let old = old
-            .map(|old| encoding_rs::UTF_8.decode(old).0)
-            .unwrap_or_default();
-        let mut config: Value = match old.trim() {
-            "" => json!({}),
-            old => serde_json::from_str(old).ok().context(BROKEN)?,
-        };
-        let auths = config
-            .as_object_mut()
-            .context(BROKEN)?
-            .entry("auths")
-            .or_insert(Value::Null);
-        if auths.is_null() {
-            *auths = json!({});
-        }
-        let auths = auths.as_object_mut().context(BROKEN)?;
+        let old = crate::text::decode(old.unwrap_or_default());
+        let mut config = DockerConfig::parse(&old).context(BROKEN)?;
+        let auths = config.section("auths").context(BROKEN)?;
         let token = self.login.token.expose_secret();
-        let auth = BASE64_STANDARD.encode(format!("{USER}:{token}"));
+        let auth = DockerConfig::auth(USER, token);
         let entry = json!({"username": USER, "password": token, "auth": auth});
         for registry in self.registries()? {
             // Image Updater takes any entry that starts with the host, so none may stay stale.
@@ -137,6 +125,6 @@ impl Contents<'_> {
                 .for_each(|(_, old)| *old = entry.clone());
             auths.insert(registry.to_owned(), entry.clone());
         }
-        Ok(config.to_string())
+        Ok(Value::from(config.0).to_string())
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, Patch, PatchParams, PostParams};
 use secrecy::ExposeSecret;
 
-use super::contents::{Contents, Format};
+use super::contents::{Consumer, SecretData};
 use crate::aws::ecr_region;
 use crate::config::Settings;
 use crate::secrets::Redactor;
@@ -27,7 +27,7 @@ pub struct Args {
     namespace: Option<String>,
     /// Who reads the Secret
     #[arg(long, value_enum, ignore_case = true, default_value = "creds")]
-    format: Format,
+    format: Consumer,
     /// The Secret's key, for the format creds
     #[arg(long, default_value = "creds")]
     key: String,
@@ -45,7 +45,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
         .iter()
         .map(|url| super::contents::address(url))
         .collect();
-    if args.format == Format::Argocd && registries.len() > 1 {
+    if args.format == Consumer::Argocd && registries.len() > 1 {
         bail!("an Argo CD credential has one url; give --registry once");
     }
     let region = region(args.region.as_deref(), &registries)?;
@@ -67,8 +67,8 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
     }
     let client = kube::Client::try_from(config).context("cannot set up the Kubernetes client")?;
 
-    let login = super::mint(settings, region.as_deref(), DEADLINE).await?;
-    let contents = Contents {
+    let login = super::token::mint(settings, region.as_deref(), DEADLINE).await?;
+    let contents = SecretData {
         format: args.format,
         key: args.key.trim(),
         registries: &registries,
@@ -117,7 +117,7 @@ fn region(flag: Option<&str>, registries: &[String]) -> anyhow::Result<Option<St
 async fn write(
     secrets: &Api<Secret>,
     name: &str,
-    contents: &Contents<'_>,
+    contents: &SecretData<'_>,
 ) -> anyhow::Result<&'static str> {
     let field_manager = Some("tiphys".to_owned());
     for _ in 0..ATTEMPTS {

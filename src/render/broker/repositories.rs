@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 
 use super::{Answer, Broker, Caller, Error, lock};
+use crate::chart::ChartFiles;
 use crate::helm::{Invocation, Word};
 use crate::process::Command;
-use crate::repositories::{self, Archive, ChartFiles, Dependencies, Login, Wanted};
+use crate::repositories::{self, Archive, Dependencies, Login, Wanted};
 use crate::task::blocking;
 use crate::telemetry::Phase;
 use crate::workspace::{Kind, PathError};

@@ -1,17 +1,19 @@
 //! A repository's index, cut down as it arrives to the four facts that a fetch needs.
 
+mod lines;
 mod parse;
 mod scan;
 
 use std::io::{self, Read};
+use std::time::SystemTime;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
+use lines::REPLAY;
+pub(super) use lines::Unread;
 use parse::parse;
 use scan::scan;
-
-/// How much of the text is kept, so that the full parser can start over without a second download.
-const REPLAY: usize = 1 << 20;
 
 /// One line per chart: its name, then each version's number, digest and URL, separated by tabs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,32 +27,53 @@ pub(super) struct Row<'a> {
     pub url: &'a str,
 }
 
-/// Why a text gave no table.
-#[derive(Debug)]
-pub(super) enum Fault {
-    /// Only the full parser can read it, and its start is gone: send it again with `thorough`.
-    Unusual,
-    TooLarge,
-    Malformed(String),
+/// A cut-down index.
+#[derive(Clone)]
+pub(super) struct Index {
+    pub table: Table,
+    pub stamp: Stamp,
+}
+
+/// The first line of a stored index.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct Stamp {
+    /// When the repository was asked.
+    pub seen: SystemTime,
+    pub etag: Option<String>,
+}
+
+impl Index {
+    pub fn encode(&self) -> Bytes {
+        let stamp = serde_json::to_vec(&self.stamp).unwrap_or_default();
+        [&stamp[..], b"\n", &self.table.0].concat().into()
+    }
+
+    pub fn decode(bytes: Bytes) -> Option<Self> {
+        let end = memchr::memchr(b'\n', &bytes)?;
+        Some(Self {
+            stamp: serde_json::from_slice(&bytes[..end]).ok()?,
+            table: Table(bytes.slice(end + 1..)),
+        })
+    }
 }
 
 impl Table {
     /// Reads at most `limit` bytes of YAML or JSON. Blocks.
-    pub(super) fn read(text: impl Read, limit: u64, thorough: bool) -> Result<Self, Fault> {
+    pub(super) fn read(text: impl Read, limit: u64, thorough: bool) -> Result<Self, Unread> {
         let mut text = text.take(limit.saturating_add(1));
         let table = if thorough {
             parse(&mut text)
         } else {
-            let mut recording = Recording(&mut text, Some(Vec::new()));
-            match (scan(&mut recording), recording.1) {
+            let mut rewindable = Rewindable(&mut text, Some(Vec::new()));
+            match (scan(&mut rewindable), rewindable.1) {
                 (Ok(Some(table)), _) => Ok(table),
                 (Ok(None), Some(start)) => parse(start.as_slice().chain(&mut text)),
-                (Ok(None), None) => Err(Fault::Unusual),
-                (Err(cause), _) => Err(Fault::Malformed(cause.to_string())),
+                (Ok(None), None) => Err(Unread::Unusual),
+                (Err(cause), _) => Err(Unread::Malformed(cause.to_string())),
             }
         };
         if text.limit() == 0 {
-            return Err(Fault::TooLarge);
+            return Err(Unread::TooLarge);
         }
         table.map(|mut table| {
             table.shrink_to_fit();
@@ -82,25 +105,9 @@ impl Table {
     }
 }
 
-const SEPARATORS: [char; 2] = ['\t', '\n'];
+struct Rewindable<R>(R, Option<Vec<u8>>);
 
-fn add_chart(table: &mut String, name: &str) {
-    table.extend(["\n", &name.replace(SEPARATORS, " ")]);
-}
-
-fn add_version(table: &mut String, fields: [&str; 3]) {
-    let [version, digest, url] = fields;
-    if !version.is_empty()
-        && !url.is_empty()
-        && !fields.iter().any(|field| field.contains(SEPARATORS))
-    {
-        table.extend(["\t", version, "\t", digest, "\t", url]);
-    }
-}
-
-struct Recording<R>(R, Option<Vec<u8>>);
-
-impl<R: Read> Read for Recording<R> {
+impl<R: Read> Read for Rewindable<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
         self.1.take_if(|kept| kept.len() + count > REPLAY);
@@ -146,7 +153,7 @@ generated: \"2024-01-01T00:00:00Z\"
     const TABLE: &str =
         "\napp\t1.0.0\tabc\tapp-1.0.0.tgz\t1.1\t\thttps://h/app.tgz\nempty\nlib\tv2.0.0\t\tlib.tgz";
 
-    fn read(text: &str) -> Result<Table, Fault> {
+    fn read(text: &str) -> Result<Table, Unread> {
         Table::read(text.as_bytes(), 1 << 30, false)
     }
 
@@ -204,15 +211,15 @@ generated: \"2024-01-01T00:00:00Z\"
     fn faults() {
         assert!(matches!(
             read("<html>Sign in</html>"),
-            Err(Fault::Malformed(_))
+            Err(Unread::Malformed(_))
         ));
-        assert!(matches!(read(""), Err(Fault::Malformed(_))));
+        assert!(matches!(read(""), Err(Unread::Malformed(_))));
         assert!(matches!(
             Table::read(USUAL.as_bytes(), 99, false),
-            Err(Fault::TooLarge)
+            Err(Unread::TooLarge)
         ));
         let late =
             format!("{}{USUAL}", "# padding\n".repeat(REPLAY / 9)).replace("abc", "!!str abc");
-        assert!(matches!(read(&late), Err(Fault::Unusual)));
+        assert!(matches!(read(&late), Err(Unread::Unusual)));
     }
 }

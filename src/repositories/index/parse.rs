@@ -7,11 +7,11 @@ use std::io::{BufRead, BufReader, Read};
 use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Fault, add_chart, add_version};
+use super::lines::{Unread, add_chart, add_version};
 
 /// The sure way. It streams too. The parsers' own messages could quote a private index.
-pub(super) fn parse(text: impl Read) -> Result<String, Fault> {
-    let malformed = |what: &str| Fault::Malformed(what.into());
+pub(super) fn parse(text: impl Read) -> Result<String, Unread> {
+    let malformed = |what: &str| Unread::Malformed(what.into());
     let mut text = BufReader::with_capacity(1 << 16, text);
     let start = text
         .fill_buf()
@@ -20,7 +20,7 @@ pub(super) fn parse(text: impl Read) -> Result<String, Fault> {
         .trim_ascii_start()
         .strip_prefix(b"{")
         .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""));
-    let document: Document = if json {
+    let document: IndexFile = if json {
         serde_json::from_reader(text)
             .map_err(|error| malformed(&format!("unexpected JSON at line {}", error.line())))?
     } else {
@@ -47,14 +47,14 @@ pub(super) fn parse(text: impl Read) -> Result<String, Fault> {
 }
 
 #[derive(Deserialize)]
-struct Document {
+struct IndexFile {
     #[serde(rename = "apiVersion")]
     api_version: Option<String>,
     entries: Option<Entries>,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct IndexEntry {
     version: Option<String>,
     digest: Option<String>,
     urls: Option<List<String>>,
@@ -67,11 +67,11 @@ struct Entries(String);
 /// A list of `T`, each folded into the text as it is read.
 struct List<T>(String, std::marker::PhantomData<T>);
 
-trait Item: DeserializeOwned {
+trait Folded: DeserializeOwned {
     fn fold_into(self, text: &mut String);
 }
 
-impl Item for Entry {
+impl Folded for IndexEntry {
     fn fold_into(self, table: &mut String) {
         let fields = [self.version, self.digest, self.urls.map(|first| first.0)];
         let [version, digest, url] = fields.map(Option::unwrap_or_default);
@@ -80,7 +80,7 @@ impl Item for Entry {
 }
 
 /// Of a version's URLs, helm uses only the first.
-impl Item for String {
+impl Folded for String {
     fn fold_into(self, first: &mut String) {
         if first.is_empty() {
             *first = self;
@@ -88,13 +88,13 @@ impl Item for String {
     }
 }
 
-impl<'de, T: Item> Deserialize<'de> for List<T> {
+impl<'de, T: Folded> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         input.deserialize_seq(Self(String::new(), std::marker::PhantomData))
     }
 }
 
-impl<'de, T: Item> Visitor<'de> for List<T> {
+impl<'de, T: Folded> Visitor<'de> for List<T> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -124,7 +124,9 @@ impl<'de> Visitor<'de> for Entries {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut charts: A) -> Result<Self, A::Error> {
-        while let Some((name, versions)) = charts.next_entry::<String, Option<List<Entry>>>()? {
+        while let Some((name, versions)) =
+            charts.next_entry::<String, Option<List<IndexEntry>>>()?
+        {
             add_chart(&mut self.0, &name);
             self.0.extend(versions.map(|versions| versions.0));
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::{REPLAY, add_chart, add_version};
+use super::lines::{REPLAY, add_chart, add_version};
 
 /// The fast way, for the block layout that helm and most servers write. `None`: not that layout.
 pub(super) fn scan(text: impl Read) -> io::Result<Option<String>> {

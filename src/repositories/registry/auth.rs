@@ -2,53 +2,78 @@
 
 use std::collections::BTreeMap;
 
-use reqwest::header::{self, HeaderValue};
-use reqwest::{Response, StatusCode};
+use http_auth::ChallengeParser;
+use reqwest::header::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::Registry;
-use crate::repositories::files::SIZE_SETTING;
-use crate::repositories::http::{self, Request};
-use crate::repositories::user::{self, IDENTITY_TOKEN};
-use crate::repositories::{Error, location};
+use crate::net::{self, Password, urls};
+use crate::repositories::Error;
+use crate::repositories::docker::{IDENTITY_TOKEN, ask_helper};
+use crate::repositories::permit::Permit;
+use crate::repositories::session::Session;
 
-impl Registry<'_> {
-    /// `Some(None)` is an anonymous try; `None`, that all has been tried.
-    pub(super) async fn next_password(
-        &self,
-        attempt: &mut Attempt,
-    ) -> Result<Option<Option<Password>>, Error> {
-        let (shared, access) = (&self.session.0.shared, &self.access);
-        if !std::mem::replace(&mut attempt.own, true) {
-            let mut password = access.password.clone();
-            if let (None, Some(helper)) = (&password, &access.helper) {
-                let host = location::authority(&access.reach);
-                password = user::ask_helper(&shared.spawner, &shared.env, helper, host).await;
+/// The credentials that one request has tried so far.
+pub(super) struct Attempt<'a> {
+    session: &'a Session,
+    permit: &'a Permit,
+    repository: &'a Url,
+    tried_own: bool,
+    tokens: Vec<SecretString>,
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn new(session: &'a Session, permit: &'a Permit, repository: &'a Url) -> Self {
+        Self {
+            session,
+            permit,
+            repository,
+            tried_own: false,
+            tokens: Vec::new(),
+        }
+    }
+
+    /// The header from the next credential that gives one.
+    pub(super) async fn answer(
+        &mut self,
+        challenge: &Challenge,
+    ) -> Result<Option<HeaderValue>, Error> {
+        while let Some(password) = self.next_password().await? {
+            match self.authorize(challenge, password).await {
+                Ok(None) | Err(Error::Net(net::Error::Denied { .. })) => {}
+                outcome => return outcome,
             }
-            if password.is_some() || access.ecr.is_none() {
+        }
+        Ok(None)
+    }
+
+    /// `Some(None)` is an anonymous try; `None`, that all has been tried.
+    async fn next_password(&mut self) -> Result<Option<Option<Password>>, Error> {
+        let (shared, permit) = (&self.session.0.shared, self.permit);
+        if !std::mem::replace(&mut self.tried_own, true) {
+            let mut password = permit.password.clone();
+            if let (None, Some(helper)) = (&password, &permit.helper) {
+                let host = urls::authority(&permit.reach);
+                password = ask_helper(&shared.spawner, &shared.env, helper, host).await;
+            }
+            if password.is_some() || permit.ecr.is_none() {
                 return Ok(Some(password));
             }
         }
-        let (Some(region), 0 | 1) = (&access.ecr, attempt.tokens) else {
+        let (Some(region), 0 | 1) = (&permit.ecr, self.tokens.len()) else {
             return Ok(None);
         };
-        let token =
-            shared
-                .aws
-                .ecr_token(&self.session.0.scope, Some(region), attempt.token.as_ref());
-        let token = token.await.map_err(|cause| Error::Credential {
-            url: location::public(&self.remote.url).into(),
-            cause: cause.to_string(),
-        })?;
-        attempt.tokens += 1;
-        attempt.token = Some(token.clone());
+        let (scope, rejected) = (&self.session.0.scope, self.tokens.last());
+        let token = shared.aws.ecr_token(scope, Some(region), rejected).await;
+        let token = token.map_err(|cause| net::Error::credential(self.repository, cause))?;
+        self.tokens.push(token.clone());
         Ok(Some(Some(("AWS".into(), token))))
     }
 
     /// The header that meets `challenge`. The registry's token service may be on another host.
-    pub(super) async fn authorize(
+    async fn authorize(
         &self,
         challenge: &Challenge,
         password: Option<Password>,
@@ -59,20 +84,25 @@ impl Registry<'_> {
             access_token: Option<String>,
         }
         let Challenge::Bearer(parameters) = challenge else {
-            return Ok(password.as_ref().and_then(http::basic));
+            return Ok(password.as_ref().and_then(net::basic));
         };
         let realm = parameters
             .get("realm")
             .and_then(|realm| Url::parse(realm).ok());
         let mut url = realm
             .filter(|realm| {
-                realm.scheme() == "https" || realm.scheme() == self.access.reach.scheme()
+                realm.scheme() == "https" || realm.scheme() == self.permit.reach.scheme()
             })
-            .ok_or_else(|| self.fault("names no https:// token service"))?;
+            .ok_or_else(|| {
+                Error::invalid(
+                    urls::public(self.repository),
+                    "names no https:// token service",
+                )
+            })?;
         let refresh = password
             .as_ref()
             .filter(|(username, _)| username == IDENTITY_TOKEN);
-        let mut scopes = pull_scopes(&self.remote.url.path()[1..], parameters.get("scope"));
+        let mut scopes = pull_scopes(&self.repository.path()[1..], parameters.get("scope"));
         if refresh.is_some() {
             // OAuth takes one list where a query repeats the parameter.
             scopes = vec![scopes.join(" ")];
@@ -93,26 +123,21 @@ impl Registry<'_> {
             url.query_pairs_mut().extend_pairs(&form);
         }
         let scope = &self.session.0.scope;
-        let mut request = Request::new(scope, &self.access, &url);
+        let mut request = self.permit.request(scope, &url);
         request.service = "registry";
         request.form = refresh.map(|_| form.as_slice());
         request.authorization = password
             .as_ref()
             .filter(|_| refresh.is_none())
-            .and_then(http::basic);
-        let body = http::retry(scope, || async {
-            let response = self.session.0.shared.http.send(&request).await?;
-            if response.status() != StatusCode::OK {
-                return Err(request.refusal(&response));
-            }
-            http::body(&url, response, scope.config.limits.chart_size, SIZE_SETTING).await
-        });
-        let grant: Grant = self.json(&body.await?)?;
+            .and_then(net::basic);
+        let (http, limit) = (&self.session.0.shared.http, self.session.chart_limit());
+        let (_, body) = http.read(scope, &request, limit).await?;
+        let grant: Grant = json(self.repository, &body)?;
         let token = grant
             .token
             .filter(|token| !token.is_empty())
             .or(grant.access_token);
-        Ok(token.and_then(|token| http::authorization("Bearer", &token)))
+        Ok(token.and_then(|token| net::authorization("Bearer", &token)))
     }
 }
 
@@ -130,14 +155,10 @@ fn pull_scopes(repository: &str, challenged: Option<&String>) -> Vec<String> {
         .collect()
 }
 
-type Password = (String, SecretString);
-
-/// What one request has tried so far.
-#[derive(Default)]
-pub(super) struct Attempt {
-    own: bool,
-    tokens: usize,
-    token: Option<SecretString>,
+/// An answer from the registry of `repository`.
+pub(super) fn json<T: DeserializeOwned>(repository: &Url, bytes: &[u8]) -> Result<T, Error> {
+    let cause = "does not answer like an OCI registry; check the URL";
+    serde_json::from_slice(bytes).map_err(|_| Error::invalid(urls::public(repository), cause))
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -148,29 +169,18 @@ pub(super) enum Challenge {
 }
 
 impl Challenge {
-    pub(super) fn of(response: &Response) -> Self {
-        let offered = response.headers().get_all(header::WWW_AUTHENTICATE);
-        let bearer = offered
-            .iter()
-            .find_map(|value| Self::bearer(value.to_str().ok()?));
+    pub(super) fn of(offered: &[String]) -> Self {
+        let bearer = offered.iter().find_map(|text| Self::bearer(text));
         bearer.unwrap_or(Self::Basic)
     }
 
     fn bearer(text: &str) -> Option<Self> {
-        let (scheme, mut rest) = text.trim().split_once(' ')?;
-        let mut parameters = BTreeMap::new();
-        while let Some((name, after)) = rest.split_once('=') {
-            let (value, after) = match after.strip_prefix('"') {
-                Some(quoted) => quoted.split_once('"')?,
-                None => after.split_once(',').unwrap_or((after, "")),
-            };
-            let name = name.trim_matches([',', ' ']).to_ascii_lowercase();
-            parameters.entry(name).or_insert(value.to_owned());
-            rest = after;
-        }
-        scheme
-            .eq_ignore_ascii_case("bearer")
-            .then_some(Self::Bearer(parameters))
+        let mut offered = ChallengeParser::new(text.trim()).map_while(Result::ok);
+        let bearer = offered.find(|one| one.scheme.eq_ignore_ascii_case("bearer"))?;
+        // Reversed, so that the first of two equal names counts.
+        let all = bearer.params.iter().rev();
+        let all = all.map(|(name, value)| (name.to_ascii_lowercase(), value.to_unescaped()));
+        Some(Self::Bearer(all.collect()))
     }
 }
 

@@ -5,20 +5,18 @@ mod auth;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use reqwest::StatusCode;
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::access::Access;
-use super::fetch::{Found, Remote};
-use super::files::SIZE_SETTING;
-use super::http::{self, Request};
-use super::store::sha256;
+use super::found::{Found, Remote};
+use super::permit::Permit;
+use super::session::Session;
 use super::version::{Version, choose};
-use super::{Error, Session, location, user};
-use auth::{Attempt, Challenge};
+use super::{Error, docker, location};
+use crate::digest::sha256;
+use crate::net::{self, urls};
+use auth::{Attempt, Challenge, json};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, \
     application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.v2+json";
@@ -40,7 +38,7 @@ pub(super) struct Pick {
 
 /// Takes the tag and the digest off an `oci://` reference.
 pub(super) fn split(mut url: Url, version: &str) -> Result<(Url, Pick), Error> {
-    let fault = |cause: &str| Error::chart(location::public(&url), cause);
+    let fault = |cause: &str| Error::invalid(urls::public(&url), cause);
     let path = url.path().to_owned();
     let (path, digest) = path
         .split_once('@')
@@ -86,14 +84,14 @@ fn hex_digest(text: &str) -> Option<&str> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Manifest {
-    layers: Option<Vec<Descriptor>>,
-    manifests: Option<Vec<Descriptor>>,
+struct OciManifest {
+    layers: Option<Vec<OciDescriptor>>,
+    manifests: Option<Vec<OciDescriptor>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Descriptor {
+struct OciDescriptor {
     media_type: String,
     digest: String,
 }
@@ -102,7 +100,7 @@ impl Session {
     pub(super) async fn pull_tagged(&self, remote: &Remote, pick: &Pick) -> Result<Found, Error> {
         let seen = SystemTime::now();
         let mut registry = Registry::new(self, remote)?;
-        let shown = location::public(&remote.url);
+        let shown = urls::public(&remote.url);
         let tag = |version: &str| version.replace('+', "_");
         let is_version = Version::parse(&pick.version).is_some();
         let manifest = if let Some(digest) = &pick.digest {
@@ -115,7 +113,7 @@ impl Session {
                     "version {} has another digest than the reference names",
                     pick.version
                 );
-                return Err(Error::chart(shown, cause));
+                return Err(Error::invalid(shown, cause));
             }
             registry.manifest(&format!("sha256:{digest}")).await?
         } else if is_version {
@@ -143,37 +141,32 @@ struct Registry<'a> {
     session: &'a Session,
     remote: &'a Remote,
     /// The remote's, reaching the registry's whole API.
-    access: Access,
+    permit: Permit,
     authorization: Option<HeaderValue>,
 }
 
 impl<'a> Registry<'a> {
     fn new(session: &'a Session, remote: &'a Remote) -> Result<Self, Error> {
-        let mut access = remote.access.clone();
-        let scheme = if access.plain_http { "http" } else { "https" };
-        let host = user::registry_name(location::authority(&remote.url));
-        access.reach = location::parse(&format!("{scheme}://{host}"))?;
+        let mut permit = remote.permit.clone();
+        let scheme = if permit.plain_http { "http" } else { "https" };
+        let host = docker::registry_name(urls::authority(&remote.url));
+        permit.reach = location::parse(&format!("{scheme}://{host}"))?;
         Ok(Self {
             session,
             remote,
-            access,
+            permit,
             authorization: None,
         })
     }
 
     fn url(&self, below: &str) -> Url {
-        let mut url = self.access.reach.clone();
+        let mut url = self.permit.reach.clone();
         url.set_path(&format!("/v2{}/{below}", self.remote.url.path()));
         url
     }
 
-    fn json<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, Error> {
-        serde_json::from_slice(bytes)
-            .map_err(|_| self.fault("does not answer like an OCI registry; check the URL"))
-    }
-
     fn fault(&self, cause: &str) -> Error {
-        Error::chart(location::public(&self.remote.url), cause)
+        Error::invalid(urls::public(&self.remote.url), cause)
     }
 
     /// The tags that are strict semantic versions.
@@ -189,13 +182,12 @@ impl<'a> Registry<'a> {
             bytes += body.len() as u64;
             let limit = self.session.0.scope.config.limits.index_size;
             if bytes > limit {
-                return Err(Error::limit(
-                    location::public(&url).into(),
-                    limit,
-                    "limits.indexSize",
-                ));
+                return Err(net::Error::too_large(&url, limit, "limits.indexSize").into());
             }
-            let tags = self.json::<Page>(&body)?.tags.into_iter().flatten();
+            let tags = json::<Page>(&self.remote.url, &body)?
+                .tags
+                .into_iter()
+                .flatten();
             let tags = tags.map(|tag| tag.replace('_', "+"));
             versions.extend(tags.filter(|tag| semver::Version::parse(tag).is_ok()));
             let link = headers
@@ -220,11 +212,8 @@ impl<'a> Registry<'a> {
             .get(&url, MANIFEST_TYPES)
             .await
             .map_err(|error| match error {
-                Error::Status {
-                    status: StatusCode::NOT_FOUND,
-                    ..
-                } => Error::NoVersion {
-                    chart: location::public(&self.remote.url).into(),
+                Error::Net(error) if error.is_not_found() => Error::NoVersion {
+                    chart: urls::public(&self.remote.url).into(),
                     wanted: reference.replace('_', "+"),
                     newest: String::new(),
                 },
@@ -238,12 +227,12 @@ impl<'a> Registry<'a> {
 
     /// The digest of the chart in a manifest, or in one of the manifests that an index lists.
     async fn chart_layer(&mut self, manifest: &[u8]) -> Result<String, Error> {
-        let layer = |manifest: &Manifest| {
+        let layer = |manifest: &OciManifest| {
             let mut layers = manifest.layers.iter().flatten();
             let layer = layers.rfind(|layer| CHART_TYPES.contains(&layer.media_type.as_str()))?;
             hex_digest(&layer.digest).map(str::to_owned)
         };
-        let manifest: Manifest = self.json(manifest)?;
+        let manifest: OciManifest = json(&self.remote.url, manifest)?;
         let mut digest = layer(&manifest);
         for listed in manifest
             .manifests
@@ -253,7 +242,7 @@ impl<'a> Registry<'a> {
         {
             if digest.is_none() && hex_digest(&listed.digest).is_some() {
                 let bytes = self.manifest(&listed.digest).await?;
-                digest = layer(&self.json(&bytes)?);
+                digest = layer(&json(&self.remote.url, &bytes)?);
             }
         }
         digest
@@ -262,58 +251,36 @@ impl<'a> Registry<'a> {
 
     /// Answers a challenge with each credential in turn. An ECR token is renewed once.
     async fn get(&mut self, url: &Url, accept: &'static str) -> Result<(HeaderMap, Bytes), Error> {
-        let mut attempt = Attempt::default();
+        let (session, scope) = (self.session, &self.session.0.scope);
+        let mut attempt = Attempt::new(session, &self.permit, &self.remote.url);
+        let mut request = self.permit.request(scope, url);
+        request.service = "registry";
+        let accept = HeaderValue::from_static(accept);
+        request.headers.insert(header::ACCEPT, accept);
         loop {
-            let (denial, challenge) = match self.ask(url, accept).await? {
-                Answer::Content(headers, body) => return Ok((headers, body)),
-                Answer::Denied(denial, challenge) => (denial, challenge),
+            request.authorization.clone_from(&self.authorization);
+            let reading = session
+                .0
+                .shared
+                .http
+                .read(scope, &request, session.chart_limit());
+            let mut outcome = reading.await;
+            // A challenge from a redirect's target is not the registry's, and gets no answer.
+            let Err(net::Error::Denied {
+                url,
+                challenges: Some(offered),
+                ..
+            }) = &mut outcome
+            else {
+                return Ok(outcome?);
             };
-            self.authorization = loop {
-                let Some(password) = self.next_password(&mut attempt).await? else {
-                    return Err(denial);
-                };
-                match self.authorize(&challenge, password).await {
-                    Ok(None) | Err(Error::Denied { .. }) => {}
-                    outcome => break outcome?,
-                }
-            };
+            *url = urls::public(&self.remote.url).into();
+            match attempt.answer(&Challenge::of(offered)).await? {
+                None => return Ok(outcome?),
+                answer => self.authorization = answer,
+            }
         }
     }
-
-    async fn ask(&self, url: &Url, accept: &'static str) -> Result<Answer, Error> {
-        let scope = &self.session.0.scope;
-        let mut request = Request::new(scope, &self.access, url);
-        request.service = "registry";
-        request.authorization.clone_from(&self.authorization);
-        request
-            .headers
-            .insert(header::ACCEPT, HeaderValue::from_static(accept));
-        http::retry(scope, || async {
-            let response = self.session.0.shared.http.send(&request).await?;
-            if response.status() == StatusCode::OK {
-                let headers = response.headers().clone();
-                let body = http::body(url, response, scope.config.limits.chart_size, SIZE_SETTING);
-                return Ok(Answer::Content(headers, body.await?));
-            }
-            match request.refusal(&response) {
-                // A challenge from a redirect's target is not the registry's, and gets no answer.
-                Error::Denied { status, tried, .. }
-                    if location::same_origin(response.url(), url) =>
-                {
-                    let url = location::public(&self.remote.url).into();
-                    let denial = Error::Denied { url, status, tried };
-                    Ok(Answer::Denied(denial, Challenge::of(&response)))
-                }
-                other => Err(other),
-            }
-        })
-        .await
-    }
-}
-
-enum Answer {
-    Content(HeaderMap, Bytes),
-    Denied(Error, Challenge),
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::super::policy;
 use super::{Failure, Keys, Question, Throwaway, Unwrapped};
 use crate::config::Scope;
-use crate::repositories;
+use crate::net;
 use crate::sops::ServiceKey;
 use crate::telemetry::Phase;
 
@@ -102,7 +102,7 @@ fn write_stub(directory: &Path, key: &ServiceKey, throwaway: &Throwaway) -> std:
 
 /// Some keys' names are URLs that the file's author chose.
 fn is_link_local(id: &str) -> bool {
-    url::Url::parse(id).is_ok_and(|url| url.has_host() && repositories::check_host(&url).is_err())
+    url::Url::parse(id).is_ok_and(|url| url.has_host() && net::check_host(&url).is_err())
 }
 
 /// The key service's own words, which sops frames with `|`, without its log lines and their times.

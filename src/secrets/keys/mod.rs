@@ -18,8 +18,9 @@ use std::sync::{Arc, LazyLock};
 
 use zeroize::Zeroizing;
 
-use crate::aws::{Aws, Backoff};
+use crate::aws::Aws;
 use crate::config::{Env, Scope};
+use crate::net::{Backoff, Pace};
 use crate::process::{Command, Output, Spawner};
 use crate::sops::{self, DataKey, Metadata, WrappedKey};
 use cache::{DataKeyCache, Question};
@@ -69,7 +70,7 @@ impl Keys {
     ) -> Result<Arc<Unlocked>, Locked> {
         let mut candidates = self.candidates(scope, metadata).await;
         let mut shares: Vec<(usize, &WrappedKey, Unwrapped)> = Vec::new();
-        let mut backoff = Backoff::new(scope);
+        let mut backoff = Backoff::new(scope, Pace::Patient);
         loop {
             for candidate in &mut candidates {
                 let open = shares.iter().any(|(group, ..)| *group == candidate.group);

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use tiphys::chart::ChartFiles;
 use tiphys::config::Limits;
-use tiphys::repositories::ChartFiles;
 use tiphys::workspace::Tree;
 
 use super::{fetch, session};

@@ -91,7 +91,7 @@ impl ChartRepository {
 
     /// Over HTTPS with the server certificate of `pki`; if `mutual`, only for its client.
     pub fn start_tls(pki: &Pki, mutual: bool) -> Self {
-        tiphys::config::install_tls();
+        tiphys::net::install_tls();
         let provider = rustls::crypto::CryptoProvider::get_default().unwrap();
         let certificate = |name| CertificateDer::from_pem_file(pki.file(name)).unwrap();
         let builder = rustls::ServerConfig::builder_with_provider(provider.clone())

@@ -75,7 +75,7 @@ pub fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> T {
 
 /// An HTTP client for loopback: it uses no proxy and takes any certificate.
 pub fn http() -> reqwest::Client {
-    tiphys::config::install_tls();
+    tiphys::net::install_tls();
     let builder = reqwest::Client::builder().no_proxy();
     builder.danger_accept_invalid_certs(true).build().unwrap()
 }

@@ -2,10 +2,10 @@
 
 /// A chart's rules, followed by helm's built-in one.
 #[derive(Debug)]
-pub(super) struct Ignore(Vec<Rule>);
+pub(super) struct Ignore(Vec<IgnoreRule>);
 
 #[derive(Debug)]
-struct Rule {
+struct IgnoreRule {
     glob: Vec<Token>,
     /// Unlike git's, a negated rule brings nothing back: it drops whatever it does not match.
     negated: bool,
@@ -24,6 +24,7 @@ enum Token {
 impl Ignore {
     /// The error starts with the line's number.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
+        // Not `text::decode`: to helm, rules in UTF-16 match nothing.
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let mut rules = Vec::new();
         for (number, line) in (1..).zip(text.lines().chain(["templates/.?*"])) {
@@ -36,7 +37,7 @@ impl Ignore {
             }
             let glob = line.strip_prefix('!').unwrap_or(line);
             let glob = glob.strip_suffix('/').unwrap_or(glob);
-            rules.push(Rule {
+            rules.push(IgnoreRule {
                 negated: line.starts_with('!'),
                 only_directories: line.ends_with('/'),
                 whole_path: glob.contains('/'),

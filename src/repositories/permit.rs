@@ -1,58 +1,51 @@
 //! Decides which credentials a project's request for a URL carries.
 
-use std::path::Path;
-
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use url::Url;
 
-use super::logins::{Given, IN_URL};
-use super::store::Key;
+use super::given::{Given, IN_URL};
 use super::{Error, location};
 use crate::config::{KeyPolicy, Repository, Scope, glob_matches};
+use crate::digest::Fields;
+use crate::net::{self, HttpRequest, Password, Route, urls};
 
 /// How one repository or chart is reached.
 #[derive(Clone, Debug)]
-pub(super) struct Access {
+pub(super) struct Permit {
     /// Credentials go only to URLs below this one.
     pub reach: Url,
-    pub password: Option<(String, SecretString)>,
+    pub password: Option<Password>,
     /// A `docker-credential-*` program that may know a password.
     pub helper: Option<String>,
     /// The region of an ECR token, which is tried last.
     pub ecr: Option<String>,
-    pub certificate: Option<SecretString>,
-    pub ca: Vec<u8>,
-    pub insecure: bool,
+    pub route: Route,
     pub plain_http: bool,
-    pub proxy: Option<String>,
     /// For a refusal: what was tried, and what to do about it.
     pub tried: String,
-    /// Equal for requests that may see each other's answers.
-    pub identity: Key,
 }
 
-impl Access {
+impl Permit {
     /// Reads the operator's files anew each time, so that a rotated password counts at once.
     pub(super) fn of(scope: &Scope, url: &Url, given: &Given) -> Result<Self, Error> {
         let login = &given.login;
         let entry = entry(scope, url, true);
         let own = entry.as_ref().map(|(_, own)| *own);
-        let mut access = Self {
-            reach: location::public(url),
+        let ca = read(own, "caFile", |own| &own.ca_file)?;
+        let mut permit = Self {
+            reach: urls::public(url),
             password: None,
             helper: given.helper.clone(),
             ecr: None,
-            certificate: None,
-            ca: read(own, "caFile", |own| &own.ca_file)?
-                .unwrap_or_default()
-                .into_bytes(),
-            insecure: false,
+            route: Route {
+                ca: ca.unwrap_or_default().into_bytes(),
+                proxy: own.and_then(|own| own.proxy.clone()),
+                ..Route::default()
+            },
             plain_http: own.and_then(|own| own.plain_http).unwrap_or(false),
-            proxy: own.and_then(|own| own.proxy.clone()),
             tried: String::new(),
-            identity: Key([0; 32]),
         };
-        access.reach.set_path("");
+        permit.reach.set_path("");
         let mut tried = Vec::new();
         if let Some(password) = &login.password {
             let username = login.username.clone().unwrap_or_default();
@@ -60,7 +53,7 @@ impl Access {
                 IN_URL => format!("the password {IN_URL}"),
                 source => format!("the password of user {username} {source}"),
             });
-            access.password = Some((username, password.clone()));
+            permit.password = Some((username, password.clone()));
         } else if let Some(text) = read(own, "passwordFile", |own| &own.password_file)? {
             let username = own
                 .and_then(|own| own.username.as_deref())
@@ -70,7 +63,7 @@ impl Access {
             tried.push(format!(
                 "the passwordFile of user {username} in the repositories entry {url}"
             ));
-            access.password = Some((username.into(), text.trim().into()));
+            permit.password = Some((username.into(), text.trim().into()));
         } else if let Some(helper) = &given.helper {
             tried.push(format!("docker-credential-{helper} {}", given.source));
         }
@@ -79,36 +72,36 @@ impl Access {
             certificate.zip(read(own, "keyFile", |own| &own.key_file)?)
         {
             tried.push("the certFile of its repositories entry".into());
-            access.certificate = Some(format!("{certificate}\n{key}").into());
+            permit.route.certificate = Some(format!("{certificate}\n{key}").into());
         }
-        let operators =
-            access.certificate.is_some() || access.password.is_some() && login.password.is_none();
+        let operators = permit.route.certificate.is_some()
+            || permit.password.is_some() && login.password.is_none();
         if let (true, Some((prefix, _))) = (operators, &entry) {
-            access.reach = prefix.clone();
+            permit.reach = prefix.clone();
         }
         let unlisted = matches!(scope.policy.keys, KeyPolicy::Unlisted);
         let region = ecr_region_of(own, url);
         // A person's saved ECR login has usually expired.
         if let Some(region) = region.clone().filter(|_| !unlisted)
-            && (access.password.is_none() || scope.as_user)
+            && (permit.password.is_none() || scope.as_user)
         {
             let role = scope.policy.role().unwrap_or("the default AWS identity");
             tried.push(format!("a fresh ECR token of {role} in {region}"));
-            access.ecr = Some(region);
+            permit.ecr = Some(region);
         }
         // An app may not weaken a connection that carries the operator's credentials.
-        if scope.as_user || !operators && access.ecr.is_none() {
-            access.insecure = login.insecure;
-            access.plain_http |= login.plain_http;
+        if scope.as_user || !operators && permit.ecr.is_none() {
+            permit.route.insecure = login.insecure;
+            permit.plain_http |= login.plain_http;
             if let Some(ca) = &login.ca {
-                access.ca.extend([b"\n", ca.as_slice()].concat());
+                permit.route.ca.extend([b"\n", ca.as_slice()].concat());
             }
         }
-        if let (None, Some(certificate)) = (&access.certificate, &login.client_certificate) {
+        if let (None, Some(certificate)) = (&permit.route.certificate, &login.client_certificate) {
             tried.push("the app's client certificate".into());
-            access.certificate = Some(certificate.clone());
+            permit.route.certificate = Some(certificate.clone());
         }
-        access.tried = if tried.is_empty() {
+        permit.tried = if tried.is_empty() {
             nothing_tried(scope, url, unlisted && region.is_some())
         } else {
             format!(
@@ -116,44 +109,49 @@ impl Access {
                 tried.join(", then ")
             )
         };
-        access.identity = access.identify(scope);
-        Ok(access)
+        Ok(permit)
     }
 
-    fn identify(&self, scope: &Scope) -> Key {
-        fn secret(secret: Option<&SecretString>) -> &[u8] {
-            secret.map_or(b"", |secret| secret.expose_secret().as_bytes())
+    /// The start of a cache key: equal for requests that may see each other's answers.
+    pub(super) fn key(&self, scope: &Scope, kind: &str) -> Fields {
+        let password = self.password.as_ref();
+        let project = self.ecr.as_ref().map(|region| (region, &scope.project));
+        Fields::default()
+            .with(kind)
+            .with(self.reach.as_str())
+            .with_pairs(password.map(|(user, password)| (user, password.expose_secret())))
+            .with_all(&self.helper)
+            .with_pairs(project)
+            .with_all(project.and(scope.policy.role()))
+            .with([u8::from(self.plain_http)])
+            .with(self.route.digest())
+    }
+
+    /// A request to a chart repository, with its password.
+    pub(super) fn request<'a>(&'a self, scope: &'a Scope, url: &'a Url) -> HttpRequest<'a> {
+        HttpRequest {
+            service: "repository",
+            url,
+            route: &self.route,
+            reach: &self.reach,
+            beyond: Box::new(|url| self.beyond(scope, url)),
+            tried: &self.tried,
+            headers: Default::default(),
+            authorization: self.password.as_ref().and_then(net::basic),
+            form: None,
         }
-        let aws = self
-            .ecr
-            .as_ref()
-            .map(|region| (region, &scope.project, scope.policy.role()));
-        let plain = (
-            self.reach.as_str(),
-            self.password.as_ref().map(|(username, _)| username),
-            &self.helper,
-            aws,
-            (self.insecure, self.plain_http, &self.proxy),
-        );
-        Key::of(&[
-            serde_json::json!(plain).to_string().as_bytes(),
-            secret(self.password.as_ref().map(|(_, password)| password)),
-            secret(self.certificate.as_ref()),
-            &self.ca,
-        ])
     }
 
     /// For a redirect to `url`, beyond the reach: the way there, and no credential at all. Not even
     /// the target's own, or what it gave would be stored for everyone who may ask the first URL.
-    pub(super) fn beyond(&self, scope: &Scope, url: &Url) -> Result<Self, Error> {
+    fn beyond(&self, scope: &Scope, url: &Url) -> Result<Route, net::Error> {
         let own = entry(scope, url, true).map(|(_, own)| own);
         let ca = read(own, "caFile", |own| &own.ca_file)?;
-        Ok(Self {
-            password: None,
+        Ok(Route {
             certificate: None,
-            ca: ca.map_or_else(|| self.ca.clone(), String::into_bytes),
-            proxy: own.map_or(&self.proxy, |own| &own.proxy).clone(),
-            ..self.clone()
+            ca: ca.map_or_else(|| self.route.ca.clone(), String::into_bytes),
+            insecure: self.route.insecure,
+            proxy: own.map_or(&self.route.proxy, |own| &own.proxy).clone(),
         })
     }
 }
@@ -162,10 +160,7 @@ impl Access {
 pub fn ecr_registry(scope: &Scope, text: &str) -> Option<(String, String)> {
     let url = location::parse(text).ok()?;
     let own = entry(scope, &url, true).map(|(_, own)| own);
-    Some((
-        location::authority(&url).to_owned(),
-        ecr_region_of(own, &url)?,
-    ))
+    Some((urls::authority(&url).to_owned(), ecr_region_of(own, &url)?))
 }
 
 fn ecr_region_of(own: Option<&Repository>, url: &Url) -> Option<String> {
@@ -181,7 +176,7 @@ fn entry<'a>(scope: &'a Scope, url: &Url, permitted: bool) -> Option<(Url, &'a R
     entries
         .filter(|entry| entry.projects.as_ref().is_none_or(listed) == permitted)
         .filter_map(|entry| Some((location::parse(&entry.url).ok()?, entry)))
-        .filter(|(prefix, _)| location::is_below(url, prefix))
+        .filter(|(prefix, _)| urls::is_below(url, prefix))
         .max_by_key(|(prefix, entry)| {
             (
                 prefix.path().trim_end_matches('/').len(),
@@ -210,16 +205,16 @@ fn read(
     entry: Option<&Repository>,
     setting: &'static str,
     pick: impl Fn(&Repository) -> &Option<std::path::PathBuf>,
-) -> Result<Option<String>, Error> {
+) -> Result<Option<String>, net::Error> {
     let Some((entry, path)) = entry.and_then(|entry| Some((entry, pick(entry).as_deref()?))) else {
         return Ok(None);
     };
-    let fault = |cause: String| Error::Credential {
+    let fault = |cause: String| net::Error::Credential {
         url: entry.url.trim().into(),
-        cause: format!("{setting} {}: {cause}", Path::display(path)),
+        cause: format!("{setting} {}: {cause}", path.display()),
     };
-    let text = std::fs::read_to_string(path).map_err(|cause| fault(cause.to_string()))?;
-    match text.trim_start_matches('\u{feff}') {
+    let bytes = std::fs::read(path).map_err(|cause| fault(cause.to_string()))?;
+    match crate::text::decode(&bytes) {
         text if text.trim().is_empty() => Err(fault("the file is empty".into())),
         text => Ok(Some(text.into())),
     }
@@ -231,7 +226,7 @@ mod tests {
     use crate::config::Config;
     use crate::repositories::Login;
 
-    fn access(project: &str, url: &str, login: Login) -> Access {
+    fn permit(project: &str, url: &str, login: Login) -> Permit {
         let dir = tempfile::tempdir().unwrap();
         let file = dir.path().join("password");
         std::fs::write(&file, "\u{feff}hunter2 \r\n").unwrap();
@@ -246,7 +241,7 @@ mod tests {
             ..Given::default()
         };
         let scope = Scope::new(config.unwrap().into(), project);
-        Access::of(&scope, &location::parse(url).unwrap(), &given).unwrap()
+        Permit::of(&scope, &location::parse(url).unwrap(), &given).unwrap()
     }
 
     #[test]
@@ -257,7 +252,7 @@ mod tests {
             ("shop", "oci://r/pay/app", Some("all")),
             ("payments", "https://r/pay/app", None),
         ] {
-            let password = access(project, url, Login::default()).password;
+            let password = permit(project, url, Login::default()).password;
             assert_eq!(
                 password.as_ref().map(|(user, _)| user.as_str()),
                 user,
@@ -275,9 +270,9 @@ mod tests {
             ca: Some(b"its own".into()),
             ..Login::default()
         };
-        let guarded = access("shop", "oci://r/app", weak.clone());
-        assert!(!guarded.plain_http && !guarded.insecure && guarded.ca.is_empty());
-        let open = access("shop", "oci://other/app", weak);
-        assert!(open.plain_http && open.insecure && !open.ca.is_empty());
+        let guarded = permit("shop", "oci://r/app", weak.clone());
+        assert!(!guarded.plain_http && !guarded.route.insecure && guarded.route.ca.is_empty());
+        let open = permit("shop", "oci://other/app", weak);
+        assert!(open.plain_http && open.route.insecure && !open.route.ca.is_empty());
     }
 }

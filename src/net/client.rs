@@ -1,108 +1,156 @@
-//! Requests to repositories and registries: clients, proxies, redirects and retries.
+//! Guarded requests: connections, proxies, redirects and size limits.
 
 use std::collections::HashMap;
-use std::error::Error as _;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Client, Response, StatusCode};
+use reqwest::{Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
-use super::access::Access;
-use super::store::Key;
-use super::{Error, address, location, tls};
+use super::error::{Error, is_passing, root_cause};
+use super::retry::{Pace, retry};
+use super::{address, tls, urls};
 use crate::config::{Env, Scope};
+use crate::digest::{Digest, Fields};
 use crate::task::lock;
 use crate::telemetry::metrics;
 
 const MAX_REDIRECTS: usize = 10;
-const MAX_CLIENTS: usize = 32;
+const MAX_POOLS: usize = 32;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
-const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 
-/// Clients, made on first use: one for each way of connecting.
-pub(super) struct Http {
+/// A user's name and password.
+pub type Password = (String, SecretString);
+
+/// Pools of connections, made on first use: one for each [`Route`].
+pub struct Client {
     env: Env,
-    clients: Mutex<HashMap<Key, Client>>,
+    pools: Mutex<HashMap<Digest, reqwest::Client>>,
 }
 
+/// A way of connecting. Certificates are PEM.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// The client's certificate and key.
+    pub certificate: Option<SecretString>,
+    pub ca: Vec<u8>,
+    pub insecure: bool,
+    /// Instead of the environment's.
+    pub proxy: Option<String>,
+}
+
+impl Route {
+    pub fn digest(&self) -> Digest {
+        Fields::default()
+            .with_all(self.certificate.as_ref().map(SecretString::expose_secret))
+            .with(&self.ca)
+            .with([u8::from(self.insecure)])
+            .with_all(&self.proxy)
+            .finish()
+    }
+}
+
+type Reroute<'a> = dyn Fn(&Url) -> Result<Route, Error> + Send + Sync + 'a;
+
 /// A GET, or with `form` a POST.
-pub(super) struct Request<'a> {
-    pub scope: &'a Scope,
-    pub access: &'a Access,
+pub struct HttpRequest<'a> {
     /// The label in metrics.
     pub service: &'static str,
     pub url: &'a Url,
+    pub route: &'a Route,
+    /// Credentials go only to URLs below this one.
+    pub reach: &'a Url,
+    /// The way to a redirect's target beyond the reach.
+    pub beyond: Box<Reroute<'a>>,
+    /// For a refusal: what was tried, and what to do about it.
+    pub tried: &'a str,
     pub headers: HeaderMap,
     pub authorization: Option<HeaderValue>,
     pub form: Option<&'a [(&'a str, &'a str)]>,
 }
 
-impl<'a> Request<'a> {
-    /// A request to a chart repository, with its password.
-    pub(super) fn new(scope: &'a Scope, access: &'a Access, url: &'a Url) -> Self {
-        Self {
-            scope,
-            access,
-            service: "repository",
-            url,
-            headers: HeaderMap::new(),
-            authorization: access.password.as_ref().and_then(basic),
-            form: None,
-        }
-    }
-
+impl HttpRequest<'_> {
     /// The error for an answer that is no success.
-    pub(super) fn refusal(&self, response: &Response) -> Error {
-        let (url, status) = (location::public(self.url).to_string(), response.status());
+    pub fn refusal(&self, response: &Response) -> Error {
+        let (url, status) = (urls::public(self.url).to_string(), response.status());
         if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return Error::Status { url, status };
         }
         let last = response.url();
-        let tried = if last == &location::without_user(self.url) || self.reaches(last) {
-            self.access.tried.clone()
+        let tried = if last == &urls::without_user(self.url) || urls::is_below(last, self.reach) {
+            self.tried.into()
         } else {
-            let host = location::authority(last);
+            let host = urls::authority(last);
             format!("it redirects to {host}, outside the URL that its credentials are bound to")
         };
-        Error::Denied { url, status, tried }
-    }
-
-    fn reaches(&self, url: &Url) -> bool {
-        location::is_below(url, &self.access.reach)
+        let offered = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
+        let offered = offered.filter_map(|value| Some(value.to_str().ok()?.to_owned()));
+        let challenges = urls::same_origin(last, self.url).then(|| offered.collect());
+        Error::Denied {
+            url,
+            status,
+            tried,
+            challenges,
+        }
     }
 }
 
-impl Http {
-    pub(super) fn new(env: &Env) -> Self {
+impl Client {
+    pub fn new(env: &Env) -> Self {
         Self {
             env: env.clone(),
-            clients: Mutex::default(),
+            pools: Mutex::default(),
         }
     }
 
+    /// A whole answer of at most `limit` bytes, the limit's name being `setting`. Passing faults
+    /// are retried.
+    pub async fn read(
+        &self,
+        scope: &Scope,
+        request: &HttpRequest<'_>,
+        (limit, setting): (u64, &'static str),
+    ) -> Result<(HeaderMap, Bytes), Error> {
+        let attempt = || async {
+            let mut response = self.send(request).await?;
+            if response.status() != StatusCode::OK {
+                return Err(request.refusal(&response));
+            }
+            let (mut bytes, announced) = (Vec::new(), response.content_length().unwrap_or(0));
+            while announced.max(bytes.len() as u64) <= limit {
+                let chunk = response.chunk().await;
+                match chunk.map_err(|error| Error::transport(request.url, &error))? {
+                    Some(chunk) => bytes.extend_from_slice(&chunk),
+                    None => return Ok((response.headers().clone(), bytes.into())),
+                }
+            }
+            Err(Error::too_large(request.url, limit, setting))
+        };
+        retry(scope, Pace::Brief, Error::is_passing, attempt).await
+    }
+
     /// Follows redirects. Once one leaves the credentials' reach, none is sent again.
-    pub(super) async fn send(&self, request: &Request<'_>) -> Result<Response, Error> {
+    pub async fn send(&self, request: &HttpRequest<'_>) -> Result<Response, Error> {
         let outcome = self.follow(request).await;
         let answered = |response: &Response| !is_passing(response.status());
         metrics::remote_call(request.service, outcome.as_ref().is_ok_and(answered));
         outcome
     }
 
-    async fn follow(&self, request: &Request<'_>) -> Result<Response, Error> {
-        let mut url = location::without_user(request.url);
+    async fn follow(&self, request: &HttpRequest<'_>) -> Result<Response, Error> {
+        let mut url = urls::without_user(request.url);
         let mut beyond = None;
         for _ in 0..=MAX_REDIRECTS {
-            let access = beyond.as_ref().unwrap_or(request.access);
-            let proxy = access.proxy.clone().or_else(|| env_proxy(&self.env, &url));
-            guard(&url, proxy.is_some()).await?;
-            let client = self.client(access, proxy.as_deref(), &url)?;
+            let mut route = beyond.as_ref().unwrap_or(request.route).clone();
+            route.proxy = route.proxy.or_else(|| env_proxy(&self.env, &url));
+            guard(&url, route.proxy.is_some()).await?;
+            let client = self.pool(&route, &url)?;
             let mut builder = match request.form.filter(|_| beyond.is_none()) {
                 Some(form) => client.post(url.clone()).form(form),
                 None => client.get(url.clone()),
@@ -112,41 +160,30 @@ impl Http {
                 builder = builder.header(header::AUTHORIZATION, value);
             }
             let sent = builder.send().await;
-            let response = sent.map_err(|error| transport_error(request.url, &error))?;
+            let response = sent.map_err(|error| Error::transport(request.url, &error))?;
             let Some(next) = redirect(&url, response.status(), response.headers()) else {
                 return Ok(response);
             };
             url = next;
-            if beyond.is_some() || !request.reaches(&url) {
-                beyond = Some(request.access.beyond(request.scope, &url)?);
+            if beyond.is_some() || !urls::is_below(&url, request.reach) {
+                beyond = Some((request.beyond)(&url)?);
             }
         }
-        let cause = format!("redirects more than {MAX_REDIRECTS} times; check the URL");
-        Err(Error::chart(location::public(request.url), cause))
+        let url = urls::public(request.url).into();
+        Err(Error::Redirects(url, MAX_REDIRECTS))
     }
 
-    fn client(&self, access: &Access, proxy: Option<&str>, url: &Url) -> Result<Client, Error> {
-        let identity = access
-            .certificate
-            .as_ref()
-            .map(|pem| pem.expose_secret().as_bytes());
-        let key = Key::of(&[
-            &access.ca,
-            identity.unwrap_or_default(),
-            proxy.unwrap_or_default().as_bytes(),
-            &[u8::from(access.insecure)],
-        ]);
-        if let Some(client) = lock(&self.clients).get(&key) {
+    fn pool(&self, route: &Route, url: &Url) -> Result<reqwest::Client, Error> {
+        let key = route.digest();
+        if let Some(client) = lock(&self.pools).get(&key) {
             return Ok(client.clone());
         }
-        let fault = |cause: &str| Error::Credential {
-            url: location::public(url).into(),
-            cause: cause.into(),
-        };
-        let mut builder = Client::builder()
-            .tls_backend_preconfigured(
-                tls::config(&access.ca, identity, access.insecure).map_err(fault)?,
-            )
+        let fault = |cause: &str| Error::credential(url, cause);
+        let identity = route.certificate.as_ref();
+        let identity = identity.map(|pem| pem.expose_secret().as_bytes());
+        let tls = tls::config(&route.ca, identity, route.insecure).map_err(fault)?;
+        let mut builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls)
             // Some repositories tell helm from browsers by this word.
             .user_agent(concat!("Helm/3 tiphys/", env!("CARGO_PKG_VERSION")))
             .dns_resolver(address::Resolver)
@@ -157,18 +194,18 @@ impl Http {
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(SILENCE_TIMEOUT)
             .pool_max_idle_per_host(4);
-        if let Some(proxy) = proxy {
+        if let Some(proxy) = &route.proxy {
             let proxy = reqwest::Proxy::all(proxy.trim());
             builder = builder.proxy(proxy.map_err(|_| fault("its proxy is not a valid URL"))?);
         }
         let client = builder
             .build()
             .map_err(|error| fault(&root_cause(&error)))?;
-        let mut clients = lock(&self.clients);
-        if clients.len() >= MAX_CLIENTS {
-            clients.clear();
+        let mut pools = lock(&self.pools);
+        if pools.len() >= MAX_POOLS {
+            pools.clear();
         }
-        clients.insert(key, client.clone());
+        pools.insert(key, client.clone());
         Ok(client)
     }
 }
@@ -190,7 +227,7 @@ fn redirect(from: &Url, status: StatusCode, headers: &HeaderMap) -> Option<Url> 
     let target = headers.get(header::LOCATION)?.to_str().ok()?;
     let url = from.join(target).ok()?;
     (matches!(status.as_u16(), 301..=303 | 307 | 308) && matches!(url.scheme(), "http" | "https"))
-        .then(|| location::without_user(&url))
+        .then(|| urls::without_user(&url))
 }
 
 /// The environment's proxy for `url`. As in helm, loopback never takes one.
@@ -218,102 +255,15 @@ fn env_proxy(env: &Env, url: &Url) -> Option<String> {
         .then(|| proxy.into())
 }
 
-pub(super) fn basic((username, password): &(String, SecretString)) -> Option<HeaderValue> {
+pub fn basic((username, password): &Password) -> Option<HeaderValue> {
     let pair = zeroize::Zeroizing::new(format!("{username}:{}", password.expose_secret()));
-    authorization(
-        "Basic",
-        &base64::engine::general_purpose::STANDARD.encode(&*pair),
-    )
+    authorization("Basic", &BASE64_STANDARD.encode(&*pair))
 }
 
-pub(super) fn authorization(scheme: &str, secret: &str) -> Option<HeaderValue> {
+pub fn authorization(scheme: &str, secret: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::try_from(format!("{scheme} {secret}")).ok()?;
     value.set_sensitive(true);
     Some(value)
-}
-
-/// The whole body, or `TooLarge` with `setting`.
-pub(super) async fn body(
-    url: &Url,
-    mut response: Response,
-    limit: u64,
-    setting: &'static str,
-) -> Result<Bytes, Error> {
-    let mut bytes = Vec::new();
-    let announced = response.content_length().unwrap_or(0);
-    while announced.max(bytes.len() as u64) <= limit {
-        match response
-            .chunk()
-            .await
-            .map_err(|error| transport_error(url, &error))?
-        {
-            Some(chunk) => bytes.extend_from_slice(&chunk),
-            None => return Ok(bytes.into()),
-        }
-    }
-    Err(Error::limit(location::public(url).into(), limit, setting))
-}
-
-/// Tries again after a passing fault, while the request has time.
-pub(super) async fn retry<T, F>(scope: &Scope, attempt: impl Fn() -> F) -> Result<T, Error>
-where
-    F: Future<Output = Result<T, Error>>,
-{
-    for pause in PAUSES {
-        let started = Instant::now();
-        match attempt().await {
-            Err(error) if error.is_passing() => {
-                // An attempt that cannot finish would hide this cause behind a timeout.
-                let next_end = Instant::now() + pause + started.elapsed();
-                if scope.deadline.is_some_and(|deadline| next_end > deadline) {
-                    return Err(error);
-                }
-                tokio::time::sleep(pause).await;
-            }
-            outcome => return outcome,
-        }
-    }
-    attempt().await
-}
-
-pub(super) fn is_passing(status: StatusCode) -> bool {
-    status.is_server_error() || matches!(status.as_u16(), 408 | 429)
-}
-
-/// Never the library's own message, which holds the whole URL.
-pub(super) fn transport_error(url: &Url, error: &reqwest::Error) -> Error {
-    for cause in causes(error) {
-        if cause.is::<address::Forbidden>() {
-            return Error::address(error.url().unwrap_or(url));
-        }
-        if let Some(cause) = cause.downcast_ref() {
-            return Error::tls(url, cause);
-        }
-    }
-    Error::Unreachable {
-        url: location::public(url).into(),
-        cause: if error.is_timeout() {
-            "timed out".into()
-        } else {
-            root_cause(error)
-        },
-    }
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    causes(error)
-        .last()
-        .map_or("request failed".into(), ToString::to_string)
-}
-
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
-    // An `io::Error` leaves the error that it wraps out of the chain.
-    std::iter::successors(error.source(), |cause| {
-        match cause.downcast_ref::<std::io::Error>() {
-            Some(io) => io.get_ref().map(|inner| inner as _),
-            None => (*cause).source(),
-        }
-    })
 }
 
 #[cfg(test)]

@@ -10,12 +10,24 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore};
 
+use crate::text;
+
 /// Loaded at the first handshake that needs it, and shared by all clients.
 static SYSTEM: LazyLock<Result<rustls_platform_verifier::Verifier, rustls::Error>> =
     LazyLock::new(|| rustls_platform_verifier::Verifier::new(provider()));
 
+/// Chooses the cryptography behind every TLS client. Call it before making one.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds in a fraction of aws-lc's time"
+)]
+pub fn install_tls() {
+    // Fails only if a provider is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 fn provider() -> Arc<CryptoProvider> {
-    crate::config::install_tls();
+    install_tls();
     match CryptoProvider::get_default() {
         Some(provider) => provider.clone(),
         None => unreachable!("a provider has just been installed"),
@@ -63,13 +75,11 @@ pub(super) fn config(
         .map_err(|_| BAD_IDENTITY)
 }
 
-/// Drops the byte order marks and stray spaces that editors leave.
+/// Drops stray spaces. Decoded by line, because `pem` may be several files joined.
 fn clean(pem: &[u8]) -> zeroize::Zeroizing<Vec<u8>> {
-    let lines = pem.split(|byte| *byte == b'\n').map(|line| {
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        line.trim_ascii()
-    });
-    lines.collect::<Vec<_>>().join(&b'\n').into()
+    let lines: Vec<_> = pem.split(|byte| *byte == b'\n').map(text::decode).collect();
+    let lines: Vec<_> = lines.iter().map(|line| line.trim_ascii()).collect();
+    lines.join("\n").into_bytes().into()
 }
 
 #[derive(Debug)]

@@ -7,9 +7,10 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::Error;
-use super::key::{self, Digest};
+use super::files::ChartFiles;
 use crate::config::Limits;
-use crate::repositories::ChartFiles;
+use crate::digest::{Digest, Fields};
+use crate::{sops, text};
 
 /// Deeper nesting of packaged subcharts than this is left to helm.
 const MAX_NESTING: usize = 8;
@@ -25,9 +26,9 @@ pub enum Contents {
 
 /// A chart that can no longer change.
 pub struct Chart {
-    pub(super) contents: Contents,
-    pub(super) digest: Digest,
-    pub(super) survey: Arc<Survey>,
+    contents: Contents,
+    digest: Digest,
+    findings: Arc<Findings>,
 }
 
 /// A `values.yaml` of the chart or a subchart.
@@ -39,20 +40,60 @@ pub struct Embedded {
     pub bytes: Bytes,
 }
 
+/// What a look through a chart and its subcharts found.
 #[derive(Default)]
-pub struct Survey {
+pub struct Findings {
     embedded: Vec<Embedded>,
-    /// What schemas refer to outside themselves, which helm fetches on every run.
-    pub schema_urls: Vec<String>,
+    schema_urls: Vec<String>,
+}
+
+impl Contents {
+    /// Equal for equal contents.
+    pub fn digest(&self) -> Digest {
+        let fields = match self {
+            Self::Archive(bytes) => Fields::default().with("archive").with(bytes),
+            Self::Files(files) => {
+                let files = files.0.iter();
+                let files = files.map(|(path, bytes)| (path.as_os_str().as_encoded_bytes(), bytes));
+                Fields::default().with("files").with_pairs(files)
+            }
+        };
+        fields.finish()
+    }
 }
 
 impl Chart {
-    /// The chart's own value files that may be encrypted.
-    pub fn embedded(&self) -> &[Embedded] {
-        &self.survey.embedded
+    /// `digest` and `findings` are those of `contents`; the caller may have them cached.
+    pub fn new(contents: Contents, digest: Digest, findings: Arc<Findings>) -> Self {
+        Self {
+            contents,
+            digest,
+            findings,
+        }
     }
 
-    pub(super) fn replaced(&self, files: &[Embedded], limits: &Limits) -> Result<Self, Error> {
+    /// What helm gets.
+    pub fn contents(&self) -> &Contents {
+        &self.contents
+    }
+
+    /// [`Contents::digest`], at no cost.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// What schemas refer to outside themselves, which helm fetches on every run.
+    pub fn schema_urls(&self) -> &[String] {
+        &self.findings.schema_urls
+    }
+
+    /// The chart's own value files that may be encrypted.
+    pub fn embedded(&self) -> &[Embedded] {
+        &self.findings.embedded
+    }
+
+    /// The chart with other contents for some of [`Chart::embedded`]. Blocks.
+    pub fn replaced(&self, files: &[Embedded], limits: &Limits) -> Result<Self, Error> {
         let mut swap = |path: &Path, _: &Bytes| {
             files
                 .iter()
@@ -61,35 +102,32 @@ impl Chart {
         };
         let contents = visit(&self.contents, Path::new(""), limits, &mut swap)?;
         let contents = contents.unwrap_or_else(|| self.contents.clone());
-        Ok(Self {
-            digest: key::of_chart(&contents),
-            contents,
-            survey: self.survey.clone(),
-        })
+        let digest = contents.digest();
+        Ok(Self::new(contents, digest, self.findings.clone()))
     }
 }
 
-impl Survey {
+impl Findings {
+    /// Unpacks whatever is packaged. Blocks.
     pub fn of(contents: &Contents, limits: &Limits) -> Result<Self, Error> {
-        let mut survey = Self::default();
+        let mut findings = Self::default();
         visit(contents, Path::new(""), limits, &mut |path, bytes| {
-            if is_chart_file(path, "values.yaml") && memchr::memmem::find(bytes, b"ENC[").is_some()
-            {
-                survey.embedded.push(Embedded {
+            if is_chart_file(path, "values.yaml") && sops::may_be_encrypted(bytes) {
+                findings.embedded.push(Embedded {
                     path: path.into(),
                     bytes: Bytes::copy_from_slice(bytes),
                 });
             } else if is_chart_file(path, "values.schema.json") {
                 // helm reports a schema that is not JSON.
-                let schema =
-                    serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes));
-                references(&schema.unwrap_or_default(), &mut survey.schema_urls);
+                let schema = serde_json::from_str(&text::decode(bytes));
+                references(&schema.unwrap_or_default(), &mut findings.schema_urls);
             }
             None
         })?;
-        Ok(survey)
+        Ok(findings)
     }
 
+    /// The bytes that these hold in memory.
     pub fn size(&self) -> usize {
         self.embedded
             .iter()
@@ -138,26 +176,18 @@ fn visit(
 ) -> Result<Option<Contents>, Error> {
     let mut files = match contents {
         Contents::Files(files) => files.clone(),
-        Contents::Archive(bytes) => ChartFiles::unpack(
-            above
-                .to_str()
-                .filter(|name| !name.is_empty())
-                .unwrap_or("the chart"),
-            bytes,
-            limits,
-        )?,
+        Contents::Archive(bytes) => {
+            let name = above.to_str().filter(|name| !name.is_empty());
+            ChartFiles::unpack(name.unwrap_or("the chart"), bytes, limits)?
+        }
     };
     let mut changed = false;
     for (path, bytes) in &mut files.0 {
         let path = above.join(path);
-        let packaged = path.extension().is_some_and(|end| end == "tgz")
-            && path
-                .parent()
-                .is_some_and(|dir| is_chart_file(dir, "charts"))
-            && !path.file_name().is_some_and(|name| {
-                name.as_encoded_bytes().starts_with(b"_")
-                    || name.as_encoded_bytes().starts_with(b".")
-            })
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let packaged = name.ends_with(b".tgz")
+            && !matches!(name, [b'_' | b'.', ..])
+            && is_chart_file(path.parent().unwrap_or(&path), "charts")
             && path.iter().count() <= 2 * MAX_NESTING;
         let new = if packaged {
             match visit(&Contents::Archive(bytes.clone()), &path, limits, edit)? {

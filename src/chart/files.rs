@@ -11,10 +11,10 @@ use bytes::Bytes;
 use super::Error;
 use super::ignore::Ignore;
 use crate::config::Limits;
+use crate::telemetry::metrics;
 use crate::workspace::{Kind, PathError, Tree};
 
-pub(super) const SIZE_SETTING: &str = "limits.chartSize";
-const IGNORE_FILE: &str = ".helmignore";
+pub const SIZE_SETTING: &str = "limits.chartSize";
 const MAX_DEPTH: usize = 128;
 
 /// A chart's files in memory, by path relative to the chart's root.
@@ -28,11 +28,14 @@ impl ChartFiles {
     /// `.helmignore` is kept unless it names itself, so the result gives the same `.Files` whether
     /// it is packed or written out again.
     pub fn read(tree: &Tree, dir: &Path, limits: &Limits) -> Result<Self, Error> {
-        let mut walk = Walk {
+        let path = dir.join(".helmignore");
+        let rules = read_optional(tree, &path, limits)?.unwrap_or_default();
+        let ignore = Ignore::parse(&String::from_utf8_lossy(&rules));
+        let mut walk = ChartWalk {
             tree,
             limits,
             chart: dir,
-            ignore: ignore_rules(tree, dir, limits)?,
+            ignore: ignore.map_err(|cause| Error::invalid(tree.display(&path), cause))?,
             above: Vec::new(),
             bytes: 0,
             entries: 0,
@@ -71,22 +74,19 @@ impl ChartFiles {
         };
         write()
             .map(Bytes::from)
-            .map_err(|cause| Error::chart(name, format!("cannot be packed: {cause}")))
+            .map_err(|cause| Error::invalid(name, format!("cannot be packed: {cause}")))
     }
 }
 
-/// The `.helmignore` of the chart in `dir`.
-fn ignore_rules(tree: &Tree, dir: &Path, limits: &Limits) -> Result<Ignore, Error> {
-    let path = dir.join(IGNORE_FILE);
-    let text = match tree.read(&path, limits.chart_size, SIZE_SETTING) {
-        Err(PathError::Missing(_)) => Vec::new(),
-        other => other?,
-    };
-    Ignore::parse(&String::from_utf8_lossy(&text))
-        .map_err(|cause| Error::chart(tree.display(&path), cause))
+/// A file's bytes, or `None` if there is none.
+pub fn read_optional(tree: &Tree, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
+    match tree.read(path, limits.chart_size, SIZE_SETTING) {
+        Err(PathError::Missing(_)) => Ok(None),
+        other => Ok(Some(other?)),
+    }
 }
 
-struct Walk<'a> {
+struct ChartWalk<'a> {
     tree: &'a Tree,
     limits: &'a Limits,
     chart: &'a Path,
@@ -98,13 +98,13 @@ struct Walk<'a> {
     files: ChartFiles,
 }
 
-impl Walk<'_> {
+impl ChartWalk<'_> {
     fn directory(&mut self, dir: &Path, below: &Path) -> Result<(), Error> {
         let real = self.tree.resolve(dir)?;
         if self.above.contains(&real) || self.above.len() > MAX_DEPTH {
             let cause = "is a link to a directory that contains it, or is nested too deeply; \
                          remove it or list it in .helmignore";
-            return Err(Error::chart(self.tree.display(dir), cause));
+            return Err(Error::invalid(self.tree.display(dir), cause));
         }
         self.above.push(real.clone());
         for name in self.tree.list(&real)? {
@@ -159,7 +159,7 @@ pub(super) fn each_file(
 ) -> Result<(), Error> {
     let broken = |cause: &dyn std::fmt::Display| {
         let cause = format!("is not a valid chart archive ({cause}); package it with helm package");
-        Error::chart(name, cause)
+        Error::invalid(name, cause)
     };
     if !archive.starts_with(b"\x1f\x8b") {
         return Err(broken(&"not gzip"));
@@ -218,7 +218,8 @@ fn inner_path(name: &[u8]) -> Option<PathBuf> {
 }
 
 fn too_large(chart: &str, limits: &Limits) -> Error {
-    Error::limit(format!("chart {chart}"), limits.chart_size, SIZE_SETTING)
+    metrics::refusal("limit");
+    Error::TooLarge(chart.into(), limits.chart_size)
 }
 
 fn too_many(chart: &str, limits: &Limits) -> Error {
@@ -226,7 +227,7 @@ fn too_many(chart: &str, limits: &Limits) -> Error {
         "has more than {} files; raise limits.repositoryEntries in the configuration file",
         limits.repository_entries
     );
-    Error::chart(chart, cause)
+    Error::invalid(chart, cause)
 }
 
 #[cfg(test)]

@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use super::Error;
 use super::files::{SIZE_SETTING, each_file};
-use super::store::sha256;
 use crate::config::Limits;
-use crate::workspace::{PathError, Tree};
+use crate::digest::sha256;
+use crate::workspace::Tree;
 
 /// What matters here of a `Chart.yaml`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
+pub struct ChartYaml {
     #[serde(deserialize_with = "text")]
     pub api_version: String,
     #[serde(deserialize_with = "text")]
@@ -29,7 +29,7 @@ pub(super) struct Metadata {
 /// The fields, their order and their omission are what helm hashes into a lock file.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub(super) struct Dependency {
+pub struct Dependency {
     #[serde(deserialize_with = "text")]
     pub name: String,
     #[serde(deserialize_with = "text", skip_serializing_if = "String::is_empty")]
@@ -54,16 +54,16 @@ pub(super) struct Dependency {
 /// A `Chart.lock` or `requirements.lock`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Lock {
+pub struct Lock {
     #[serde(deserialize_with = "text")]
     pub digest: String,
     #[serde(deserialize_with = "or_default")]
     pub dependencies: Vec<Dependency>,
 }
 
-impl Metadata {
+impl ChartYaml {
     /// Reads no further into the archive than its `Chart.yaml`.
-    pub(super) fn of_archive(name: &str, archive: &[u8], limits: &Limits) -> Result<Self, Error> {
+    pub fn of_archive(name: &str, archive: &[u8], limits: &Limits) -> Result<Self, Error> {
         let mut text = Vec::new();
         each_file(name, archive, limits, |path, content| {
             if path != Path::new("Chart.yaml") {
@@ -74,7 +74,7 @@ impl Metadata {
         parse::<Self>(&format!("Chart.yaml in {name}"), &text)?.named(name)
     }
 
-    pub(super) fn of_directory(tree: &Tree, dir: &Path, limits: &Limits) -> Result<Self, Error> {
+    pub fn of_directory(tree: &Tree, dir: &Path, limits: &Limits) -> Result<Self, Error> {
         let path = dir.join("Chart.yaml");
         let text = tree.read(&path, limits.chart_size, SIZE_SETTING)?;
         parse::<Self>(&tree.display(&path), &text)?.named(&tree.display(dir))
@@ -86,7 +86,7 @@ impl Metadata {
         if usable(&self.name) && usable(&self.version) {
             return Ok(self);
         }
-        Err(Error::chart(
+        Err(Error::invalid(
             chart,
             "has no Chart.yaml with a plain name and version",
         ))
@@ -95,7 +95,7 @@ impl Metadata {
 
 impl Dependency {
     /// This dependency's line in a lock file.
-    pub(super) fn locked(&self, version: &str) -> Self {
+    pub fn locked(&self, version: &str) -> Self {
         Self {
             name: self.name.clone(),
             version: version.into(),
@@ -106,24 +106,24 @@ impl Dependency {
 }
 
 impl Lock {
-    pub(super) fn new(declared: &[Dependency], locked: Vec<Dependency>) -> Self {
+    pub fn new(declared: &[Dependency], locked: Vec<Dependency>) -> Self {
         Self {
             digest: digest(&(declared, &locked)),
             dependencies: locked,
         }
     }
 
-    pub(super) fn is_for(&self, declared: &[Dependency]) -> bool {
+    pub fn is_for(&self, declared: &[Dependency]) -> bool {
         self.digest == digest(&(declared, &self.dependencies))
     }
 
     /// As [`Lock::is_for`], for a file that Helm 2 wrote.
-    pub(super) fn is_helm2_for(&self, declared: &[Dependency]) -> bool {
+    pub fn is_helm2_for(&self, declared: &[Dependency]) -> bool {
         self.digest == digest(&serde_json::json!({ "dependencies": declared }))
     }
 
     /// The time is fixed, because a release is cached by the bytes of its chart.
-    pub(super) fn to_yaml(&self) -> String {
+    pub fn to_yaml(&self) -> String {
         let mut text = "dependencies:\n".to_owned();
         for locked in &self.dependencies {
             let [name, repository, version] = [&locked.name, &locked.repository, &locked.version]
@@ -149,26 +149,18 @@ fn digest(value: &impl Serialize) -> String {
     format!("sha256:{}", sha256(json.as_bytes()))
 }
 
-/// A file's bytes, or `None` if there is none.
-pub(super) fn read(tree: &Tree, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
-    match tree.read(path, limits.chart_size, SIZE_SETTING) {
-        Err(PathError::Missing(_)) => Ok(None),
-        other => Ok(Some(other?)),
-    }
-}
-
 /// As in helm, only the first document counts, and the last of two equal keys.
-pub(super) fn parse<T: DeserializeOwned + Default>(file: &str, bytes: &[u8]) -> Result<T, Error> {
+pub fn parse<T: DeserializeOwned + Default>(file: &str, bytes: &[u8]) -> Result<T, Error> {
     let options = serde_saphyr::options! {
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         with_snippet: false,
     };
-    let text = String::from_utf8_lossy(bytes);
-    let mut text = text.trim_start_matches('\u{feff}').as_bytes();
+    let text = crate::text::decode(bytes);
+    let mut text = text.as_bytes();
     let first = serde_saphyr::read_with_options::<_, Option<T>>(&mut text, options).next();
     let first = first
         .transpose()
-        .map_err(|error| Error::chart(file, error.to_string()))?;
+        .map_err(|error| Error::invalid(file, error.to_string()))?;
     Ok(first.flatten().unwrap_or_default())
 }
 
