@@ -289,7 +289,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let env = [("ARGOCD_CMP_WORKDIR", dir.path().to_str().unwrap())];
         let settings = Settings::from_env(env.into_iter().collect()).unwrap();
-        crate::config::install_tls();
+        crate::net::install_tls();
         let plugin = Plugin::new(Arc::new(
             Renderer::new(settings, Rules::local(false)).unwrap(),
         ));

@@ -1,7 +1,7 @@
 //! Why a request failed.
 
 use crate::workspace::PathError;
-use crate::{aws, manifest, process, release, repositories, secrets};
+use crate::{aws, chart, manifest, process, release, repositories, secrets};
 
 /// A fault, in words that may still hold secrets and the workspace's paths.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +31,8 @@ pub enum Error {
     Path(#[from] PathError),
     #[error(transparent)]
     Secrets(#[from] secrets::Error),
+    #[error(transparent)]
+    Chart(#[from] chart::Error),
     #[error(transparent)]
     Repositories(#[from] repositories::Error),
     #[error(transparent)]

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Context;
+use crate::chart::{Chart, ChartFiles, Contents, Embedded};
 use crate::helm::{self, Invocation};
-use crate::release::{self, Chart, Contents, Embedded, InPlace, Input, Manifests, Release};
-use crate::repositories::{ChartFiles, Wanted};
+use crate::release::{self, InPlace, Input, Manifests, Release};
+use crate::repositories::Wanted;
 use crate::request::values::Loader;
 use crate::request::{Error, Target};
 use crate::secrets::{Form, Redactor};

@@ -9,8 +9,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::repositories::Location;
 use super::{Answer, Broker, Caller, Error, lock};
+use crate::chart::Contents;
 use crate::helm::{self, Invocation, Word};
-use crate::release::{Contents, InPlace, Input, Manifests};
+use crate::release::{InPlace, Input, Manifests};
 use crate::repositories::Dependencies;
 use crate::request::Overrides;
 use crate::source::helmfile::namespace;
