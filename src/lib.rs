@@ -10,6 +10,10 @@ pub mod http;
 pub mod shim;
 pub mod wrapper;
 
+// Apps.
+mod argocd;
+mod checkout;
+
 // One request.
 pub mod render;
 

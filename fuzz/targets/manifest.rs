@@ -3,6 +3,8 @@
 
 #[path = "../../src/manifest/mod.rs"]
 mod manifest;
+#[path = "../../src/sops/mod.rs"]
+mod sops;
 
 use manifest::{Options, Origin, finish};
 

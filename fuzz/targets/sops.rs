@@ -5,9 +5,9 @@
 #[path = "../../src/sops/mod.rs"]
 mod sops;
 
-use sops::{DataKey, File, Limits};
+use sops::{DataKey, File, Bounds};
 
-const LIMITS: Limits = Limits {
+const LIMITS: Bounds = Bounds {
     size: 1 << 20,
     depth: 128,
 };

@@ -44,7 +44,7 @@ pub async fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
         .session(&scope)
         .decrypt(&name, &bytes, Form::Native)
         .await?;
-    super::print(plaintext.expose_secret()).context("cannot write the plaintext")?;
+    super::output::print(plaintext.expose_secret()).context("cannot write the plaintext")?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,6 +5,7 @@ mod decrypt;
 mod diff;
 mod ecr;
 mod local;
+mod output;
 mod plugin;
 mod render;
 mod serve;
@@ -14,6 +15,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Env, Settings};
 use crate::telemetry;
@@ -23,7 +25,7 @@ use crate::telemetry;
 #[command(name = "tiphys", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Action,
 }
 
 const EXAMPLES: &str = "\
@@ -33,7 +35,7 @@ Examples:
   tiphys check apps/shop                              Find out what is wrong";
 
 #[derive(Subcommand)]
-enum Command {
+enum Action {
     /// Run the sidecar of argocd-repo-server
     Serve(serve::Args),
     /// Print what Argo CD would get
@@ -72,8 +74,8 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
     let command = Cli::parse_from(args).command;
     let failed: fn() -> ExitCode = match command {
         // Its 1 means that there are differences.
-        Command::Diff(_) => || ExitCode::from(2),
-        Command::Discover => plugin::claim,
+        Action::Diff(_) => || ExitCode::from(2),
+        Action::Discover => plugin::claim,
         _ => || ExitCode::FAILURE,
     };
     dispatch(command).unwrap_or_else(|error| {
@@ -87,9 +89,9 @@ pub fn definition() -> clap::Command {
     Cli::command()
 }
 
-fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+fn dispatch(command: Action) -> anyhow::Result<ExitCode> {
     let settings = Settings::from_env(Env::from_process())?;
-    let serving = matches!(command, Command::Serve(_));
+    let serving = matches!(command, Action::Serve(_));
     let level = if serving {
         tracing::Level::INFO
     } else {
@@ -108,17 +110,17 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         .build()?;
     let result = runtime.block_on(async {
         match command {
-            Command::Serve(args) => serve::run(args, settings).await,
-            Command::Render(args) => render::run(args, settings).await,
-            Command::Diff(args) => diff::run(args, settings).await,
-            Command::Check(args) => check::run(args, settings).await,
-            Command::Decrypt(args) => decrypt::run(args, settings).await,
-            Command::Ecr(args) => ecr::run(args, settings).await,
-            Command::Generate => plugin::generate(settings).await,
-            Command::Discover => plugin::discover(settings),
-            Command::Parameters => plugin::parameters(settings),
-            Command::Completions { shell } => completions(shell),
-            Command::Helm { .. } => anyhow::bail!("`helm` must be the first argument"),
+            Action::Serve(args) => serve::run(args, settings).await,
+            Action::Render(args) => until_interrupted(render::run(args, settings)).await,
+            Action::Diff(args) => until_interrupted(diff::run(args, settings)).await,
+            Action::Check(args) => until_interrupted(check::run(args, settings)).await,
+            Action::Decrypt(args) => decrypt::run(args, settings).await,
+            Action::Ecr(args) => ecr::run(args, settings).await,
+            Action::Generate => until_interrupted(plugin::generate(settings)).await,
+            Action::Discover => plugin::discover(settings),
+            Action::Parameters => plugin::parameters(settings),
+            Action::Completions { shell } => completions(shell),
+            Action::Helm { .. } => anyhow::bail!("`helm` must be the first argument"),
         }
     });
     // Cancelled tasks get a moment to remove their files; a stuck name look-up is not waited for.
@@ -129,15 +131,25 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut definition(), "tiphys", &mut script);
-    print(&script)?;
+    output::print(&script)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Writes a result to stdout. A reader that has left, such as `head`, is no error.
-fn print(bytes: &[u8]) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
-    }
+/// Runs a command until it ends or is interrupted. Dropping it ends its programs and removes its
+/// copies, which may hold plaintext.
+async fn until_interrupted(
+    command: impl Future<Output = anyhow::Result<ExitCode>>,
+) -> anyhow::Result<ExitCode> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let kind = tokio::select! {
+        // A program that got the terminal's signal too must not be reported as a failure.
+        biased;
+        _ = hangup.recv() => SignalKind::hangup(),
+        _ = interrupt.recv() => SignalKind::interrupt(),
+        _ = terminate.recv() => SignalKind::terminate(),
+        result = command => return result,
+    };
+    Ok(ExitCode::from(u8::try_from(128 + kind.as_raw_value())?))
 }

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::local::{self, Checkout, Version};
+use super::output::{print, print_text};
+use crate::checkout::{Checkout, RepoState};
 use crate::config::{Env, SandboxMode, Settings};
 use crate::render::{Mode, Renderer, Request};
 
@@ -20,23 +21,13 @@ const NEVER_THE_APPS: [&str; 8] = [
 
 pub async fn generate(settings: Settings) -> anyhow::Result<ExitCode> {
     let (renderer, root, request) = open(settings)?;
-    local::until_interrupted(async {
-        // Under argocd-cm this is the repo-server's own checkout, where no plaintext may land.
-        let workspace = Checkout::plain(&renderer, root)
-            .copy(&Version::WorkTree)
-            .await?;
-        let rendered = renderer.render(&request, &workspace).await;
-        local::print(
-            rendered?
-                .objects
-                .iter()
-                .flat_map(|object| ["---\n", object.text()])
-                .collect(),
-        )
+    // Under argocd-cm this is the repo-server's own checkout, where no plaintext may land.
+    let workspace = Checkout::plain(&renderer, root)
+        .copy(&RepoState::WorkTree)
         .await?;
-        Ok(ExitCode::SUCCESS)
-    })
-    .await
+    let objects = renderer.render(&request, &workspace).await?.objects;
+    print_text(objects.iter().flat_map(|it| ["---\n", it.text()]).collect()).await?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Argo CD takes any output for a match.
@@ -59,30 +50,20 @@ pub fn discover(settings: Settings) -> anyhow::Result<ExitCode> {
 
 /// Also the answer of a discovery that fails, which Argo CD would take for "not ours" and prune the app.
 pub fn claim() -> ExitCode {
-    super::print(b"helmfile\n").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    print(b"helmfile\n").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 pub fn parameters(settings: Settings) -> anyhow::Result<ExitCode> {
     let (renderer, root, request) = open(settings)?;
-    super::print(
-        format!(
-            "{}\n",
-            serde_json::to_string(&renderer.announce(&request, &root))?
-        )
-        .as_bytes(),
-    )?;
+    let announced = serde_json::to_string(&renderer.announce(&request, &root))?;
+    print(format!("{announced}\n").as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn open(settings: Settings) -> anyhow::Result<(Renderer, PathBuf, Request)> {
     let dir = std::env::current_dir().context("cannot read the working directory")?;
-    let root = root(
-        &dir,
-        settings
-            .env
-            .get("ARGOCD_APP_SOURCE_PATH")
-            .unwrap_or_default(),
-    );
+    let source_path = settings.env.get("ARGOCD_APP_SOURCE_PATH");
+    let root = root(&dir, source_path.unwrap_or_default());
     let request = Request {
         path: dir.strip_prefix(root)?.into(),
         env: with_prefixes(&settings.env),

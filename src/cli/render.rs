@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::local::{self, App, Flags, Mask, Part};
+use super::local::{Flags, LocalApp, Masker, RenderedSource};
+use super::output::print_text;
 use crate::config::Settings;
 
 #[derive(clap::Args)]
@@ -26,18 +27,15 @@ Examples:
   tiphys render --application argocd/shop.yaml --mask-secrets";
 
 pub async fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
-    local::until_interrupted(async {
-        let renderer = args.flags.renderer(settings)?;
-        let app = App::open(&renderer, &args.flags, args.path.as_deref()).await?;
-        let text = stream(app.render(true).await?, args.mask_secrets)?;
-        local::print(text).await?;
-        Ok(ExitCode::SUCCESS)
-    })
-    .await
+    let renderer = args.flags.renderer(settings)?;
+    let app = LocalApp::open(&renderer, &args.flags, args.path.as_deref()).await?;
+    let text = stream(app.render(true).await?, args.mask_secrets)?;
+    print_text(text).await?;
+    Ok(ExitCode::SUCCESS)
 }
 
-fn stream(parts: Vec<Part>, masked: bool) -> anyhow::Result<String> {
-    let mut mask = masked.then(|| Mask::new(&parts));
+fn stream(parts: Vec<RenderedSource>, masked: bool) -> anyhow::Result<String> {
+    let mut mask = masked.then(|| Masker::new(parts.iter().map(|it| &it.rendered)));
     let mut text = String::new();
     for object in parts.iter().flat_map(|part| &part.rendered.objects) {
         text.push_str("---\n");

@@ -163,7 +163,7 @@ impl Sidecar {
     }
 }
 
-fn report_sandbox(mode: SandboxMode, parts: &[process::Part]) {
+fn report_sandbox(mode: SandboxMode, parts: &[process::Confinement]) {
     if mode == SandboxMode::Off {
         return tracing::warn!("the sandbox is off: every helmfile can read every key");
     }

@@ -18,7 +18,7 @@ pub(super) struct Lane {
 /// The right to work, until this is dropped.
 pub(super) struct Turn(#[expect(dead_code, reason = "held")] OwnedSemaphorePermit);
 
-struct Place<'a>(&'a Lane);
+struct Waiter<'a>(&'a Lane);
 
 impl Lane {
     pub(super) fn new(width: usize) -> Self {
@@ -49,7 +49,7 @@ impl Lane {
         Ok(Turn(permit))
     }
 
-    fn take_place(&self, max_waiting: usize) -> Result<Place<'_>, Error> {
+    fn take_place(&self, max_waiting: usize) -> Result<Waiter<'_>, Error> {
         let join = |waiting| (waiting < max_waiting).then_some(waiting + 1);
         self.waiting
             .try_update(Ordering::Relaxed, Ordering::Relaxed, join)
@@ -58,11 +58,11 @@ impl Lane {
                 queued: max_waiting,
             })?;
         metrics::queued_requests().inc();
-        Ok(Place(self))
+        Ok(Waiter(self))
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Ordering::Relaxed);
         metrics::queued_requests().dec();

@@ -1,12 +1,15 @@
 //! Receives a repository, and unpacks it while it arrives.
 
-use std::io::{self, Cursor};
+use std::io;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::StreamExt;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 use tonic::Streaming;
 
 use super::error::Error;
@@ -40,15 +43,12 @@ impl Upload {
         workspace: Arc<Workspace>,
         quota: Quota,
     ) -> Result<(), Error> {
-        let (sender, batches) = mpsc::channel(BATCHES_AHEAD);
+        let (sender, mut batches) = mpsc::channel(BATCHES_AHEAD);
+        let batches = futures::stream::poll_fn(move |context| batches.poll_recv(context));
+        let batches = batches.map(|batch: Vec<u8>| io::Result::Ok(Bytes::from(batch)));
+        let archive = SyncIoBridge::new(StreamReader::new(batches));
         // If this future is dropped, so is the sender, and the unpacker meets the end of its input.
-        let unpacker = tokio::task::spawn_blocking(move || {
-            let archive = Batches {
-                batches,
-                current: Cursor::default(),
-            };
-            unpack(archive, &workspace.repo(), quota)
-        });
+        let unpacker = spawn_blocking(move || unpack(archive, &workspace.repo(), quota));
         let (mut hash, mut size) = (Sha256::new(), 0_i64);
         let mut batch = Vec::new();
         loop {
@@ -105,33 +105,5 @@ impl Upload {
                     .ok_or(Error::Upload("it holds an empty message"))
             })
             .transpose()
-    }
-}
-
-/// The unpacker's end of the channel.
-struct Batches {
-    batches: mpsc::Receiver<Vec<u8>>,
-    current: Cursor<Vec<u8>>,
-}
-
-impl io::BufRead for Batches {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.current.fill_buf()?.is_empty()
-            && let Some(next) = self.batches.blocking_recv()
-        {
-            self.current = Cursor::new(next);
-        }
-        self.current.fill_buf()
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.current.consume(count);
-    }
-}
-
-impl io::Read for Batches {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        io::BufRead::fill_buf(self)?;
-        self.current.read(buffer)
     }
 }

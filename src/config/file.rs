@@ -98,7 +98,6 @@ pub struct Repository {
 impl Config {
     /// Parses and checks the file's text. The error names the line where it can.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}');
         let config: Option<Self> =
             serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())?;
         let config = config.unwrap_or_default();

@@ -14,10 +14,10 @@ type Check = fn(&Config) -> Result<(), String>;
 pub struct LiveConfig {
     path: Option<PathBuf>,
     check: Check,
-    state: Mutex<State>,
+    state: Mutex<Loaded>,
 }
 
-struct State {
+struct Loaded {
     /// The file's text at the last look, or why it could not be read.
     seen: Result<String, String>,
     config: Arc<Config>,
@@ -35,7 +35,7 @@ impl LiveConfig {
         Ok(Self {
             path,
             check,
-            state: Mutex::new(State { seen, config }),
+            state: Mutex::new(Loaded { seen, config }),
         })
     }
 
@@ -74,10 +74,8 @@ impl LiveConfig {
 }
 
 fn read(path: &Path) -> Result<String, String> {
-    std::fs::read_to_string(path).map_err(|error| match error.kind() {
-        std::io::ErrorKind::InvalidData => "it is not UTF-8; save it as UTF-8".into(),
-        _ => error.to_string(),
-    })
+    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    Ok(crate::text::decode(&bytes).into_owned())
 }
 
 fn parse(text: &Result<String, String>, check: Check) -> Result<Arc<Config>, String> {

@@ -3,6 +3,7 @@
 
 mod default_value;
 mod env;
+mod error;
 mod file;
 mod limits;
 mod live;
@@ -12,30 +13,13 @@ mod settings;
 
 pub use default_value::DefaultValue;
 pub use env::{Env, parse_bool};
+pub use error::Error;
 pub use file::{Config, Project, Repository};
 pub use limits::Limits;
 pub use live::LiveConfig;
 pub use policy::{KeyPolicy, Policy, glob_matches};
 pub use scope::{CacheUse, Scope};
 pub use settings::{SandboxMode, Settings};
-
-use std::path::PathBuf;
-
-/// A setting or a configuration file that cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Every bad variable, one per line.
-    #[error("{}", .0.join("\n"))]
-    Variables(Vec<String>),
-    /// The file is unreadable or wrong.
-    #[error("configuration file {}: {cause}", path.display())]
-    File {
-        /// The value of `TIPHYS_CONFIG`.
-        path: PathBuf,
-        /// What is wrong, with the line if there is one.
-        cause: String,
-    },
-}
 
 /// Chooses the cryptography behind every TLS client. Call it before making one.
 #[allow(

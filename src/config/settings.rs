@@ -51,7 +51,7 @@ pub struct Settings {
 impl Settings {
     /// Reads every setting, and reports all bad ones together.
     pub fn from_env(env: Env) -> Result<Self, Error> {
-        let mut reader = Reader {
+        let mut reader = EnvReader {
             env: &env,
             faults: Vec::new(),
         };
@@ -121,12 +121,12 @@ impl Settings {
     }
 }
 
-struct Reader<'a> {
+struct EnvReader<'a> {
     env: &'a Env,
     faults: Vec<String>,
 }
 
-impl Reader<'_> {
+impl EnvReader<'_> {
     fn read<T>(
         &mut self,
         name: &str,

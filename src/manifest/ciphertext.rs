@@ -6,12 +6,12 @@ use base64::Engine;
 use base64::engine::{GeneralPurpose, general_purpose::NO_PAD};
 use memchr::memmem::Finder;
 
-use super::Identity;
-use super::error::{Fault, shown};
+use super::error::{Defect, shown};
 use super::node::{Content, Node};
+use super::object::Identity;
+use crate::sops::VALUE_START;
 
-const START: &str = "ENC[AES256_GCM,data:";
-/// What [`START`] becomes in base64 at each of the three alignments. The letters before that depend
+/// What [`VALUE_START`] becomes in base64 at each of the three alignments. The letters before that depend
 /// on the preceding bytes, so each comes with a stand-in for them.
 const ENCODED_STARTS: [(&str, &str); 3] = [
     ("", "RU5DW0FFUzI1Nl9HQ00sZGF0YT"),
@@ -26,12 +26,16 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     NO_PAD.with_decode_allow_trailing_bits(true),
 );
 
-static PLAIN: LazyLock<Finder> = LazyLock::new(|| Finder::new(START));
+static PLAIN: LazyLock<Finder> = LazyLock::new(|| Finder::new(VALUE_START));
 static ENCODED: LazyLock<[(&str, Finder); 3]> =
     LazyLock::new(|| ENCODED_STARTS.map(|(head, start)| (head, Finder::new(start))));
 
 /// Fails if the object holds ciphertext that nothing in the cluster is meant to decrypt.
-pub(super) fn refuse(root: &Node, identity: &Identity, lookalikes: &[String]) -> Result<(), Fault> {
+pub(super) fn refuse(
+    root: &Node,
+    identity: &Identity,
+    lookalikes: &[String],
+) -> Result<(), Defect> {
     let group = &identity.group;
     let custom = group.contains('.') && !group.ends_with(".k8s.io");
     if custom && root.get(&["sops"]).is_some_and(Node::is_mapping) {
@@ -40,7 +44,7 @@ pub(super) fn refuse(root: &Node, identity: &Identity, lookalikes: &[String]) ->
     for (key, value) in root.entries() {
         let encoded = key.text() == "binaryData" || (identity.is_secret() && key.text() == "data");
         if let Some(below) = find(value, encoded, lookalikes) {
-            return Err(Fault::Ciphertext {
+            return Err(Defect::Ciphertext {
                 kind: shown(&identity.kind).to_owned(),
                 field: format!("{}{below}", shown(key.text())),
             });
@@ -71,7 +75,7 @@ fn find(node: &Node, encoded: bool, lookalikes: &[String]) -> Option<String> {
 }
 
 fn holds(text: &[u8], lookalikes: &[String], encodings: usize) -> bool {
-    if text.len() < START.len() {
+    if text.len() < VALUE_START.len() {
         return false;
     }
     let is_real = |value: &str| !lookalikes.iter().any(|known| known.contains(value));
@@ -102,7 +106,7 @@ fn holds(text: &[u8], lookalikes: &[String], encodings: usize) -> bool {
 /// The whole `ENC[…]` that `text` starts with. Prose such as `ENC[AES256_GCM,data:...]` is none.
 fn value_at(text: &[u8]) -> Option<&str> {
     let mut rest = text;
-    for label in [START, ",iv:", ",tag:", ",type:"] {
+    for label in [VALUE_START, ",iv:", ",tag:", ",type:"] {
         rest = rest.strip_prefix(label.as_bytes())?;
         let field = rest
             .iter()

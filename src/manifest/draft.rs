@@ -1,12 +1,30 @@
 //! Reads and checks one document, and keeps what is needed to finish its objects.
 
+use std::collections::BTreeMap;
+
 use super::edit::Patch;
-use super::error::{Error, Fault, Place, shown};
+use super::error::{Defect, Error, Place, shown};
 use super::node::{Content, Node};
+use super::object::{Identity, Object, Origin};
 use super::parse::parse;
 use super::scalar::Type;
 use super::split::{self, Document, SOURCE};
-use super::{Identity, Object, Options, Origin, ciphertext, scope, sync};
+use super::{ciphertext, scope, sync};
+
+/// What `finish` does and allows.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Old `apiVersion` to new.
+    pub api_rewrites: BTreeMap<String, String>,
+    /// Whether no objects at all is an answer.
+    pub allow_empty: bool,
+    /// Whether objects may hold SOPS ciphertext.
+    pub allow_ciphertext: bool,
+    /// Values that only look encrypted.
+    pub lookalikes: Vec<String>,
+    /// Whether objects too big for client-side apply get `ServerSideApply=true`.
+    pub server_side_apply_large: bool,
+}
 
 /// An object that has passed every check and awaits its changes.
 pub(super) struct Draft<'a> {
@@ -35,7 +53,7 @@ pub(super) fn read<'a>(
         release: origin.release.clone(),
         template: document.template.map(str::to_owned),
     };
-    let mut reader = Reader {
+    let mut reader = Drafter {
         origin,
         options,
         place: &place,
@@ -46,15 +64,15 @@ pub(super) fn read<'a>(
         .map_err(|fault| place.error(fault))
 }
 
-struct Reader<'a, 'r> {
+struct Drafter<'a, 'r> {
     origin: &'a Origin,
     options: &'a Options,
     place: &'r Place,
     drafts: &'r mut Vec<Draft<'a>>,
 }
 
-impl<'a> Reader<'a, '_> {
-    fn document(&mut self, text: &'a str) -> Result<(), Fault> {
+impl<'a> Drafter<'a, '_> {
+    fn document(&mut self, text: &'a str) -> Result<(), Defect> {
         let cleaned = split::without_trailing_chatter(text);
         let (text, root) = match cleaned.and_then(|text| Some((text, parse(text).ok()?))) {
             Some(parsed) => parsed,
@@ -63,16 +81,16 @@ impl<'a> Reader<'a, '_> {
         if root.is_null() {
             Ok(())
         } else if !root.is_mapping() {
-            Err(Fault::Stray)
+            Err(Defect::Stray)
         } else if kind(&root).is_none() {
-            Err(Fault::NoKind)
+            Err(Defect::NoKind)
         } else {
             self.object_or_list(root, Some(text))
         }
     }
 
     /// Argo CD takes anything with `items` for a list, but flattens only one level.
-    fn object_or_list(&mut self, mut root: Node<'a>, text: Option<&'a str>) -> Result<(), Fault> {
+    fn object_or_list(&mut self, mut root: Node<'a>, text: Option<&'a str>) -> Result<(), Defect> {
         let Some(items) = take_items(&mut root) else {
             return self.object(root, text);
         };
@@ -80,13 +98,13 @@ impl<'a> Reader<'a, '_> {
             if kind(&item).is_some() {
                 self.object_or_list(item, None)?;
             } else if !item.is_null() {
-                return Err(Fault::Item(index + 1));
+                return Err(Defect::Item(index + 1));
             }
         }
         Ok(())
     }
 
-    fn object(&mut self, mut root: Node<'a>, text: Option<&'a str>) -> Result<(), Fault> {
+    fn object(&mut self, mut root: Node<'a>, text: Option<&'a str>) -> Result<(), Defect> {
         let options = self.options;
         let api_version = root.text_at(&["apiVersion"]).unwrap_or_default();
         let new_api_version = options.api_rewrites.get(api_version).map(String::as_str);
@@ -186,13 +204,13 @@ fn identify(root: &Node, api_version: &str) -> Identity {
 }
 
 /// Null passes: Kubernetes reads it as empty, and charts print it for unset values.
-fn check_secret(root: &Node) -> Result<(), Fault> {
+fn check_secret(root: &Node) -> Result<(), Defect> {
     for field in ["data", "stringData"] {
         let Some(values) = root.get(&[field]).filter(|values| !values.is_null()) else {
             continue;
         };
         if !values.is_mapping() {
-            return Err(Fault::NotMapping(format!("{field} of a Secret")));
+            return Err(Defect::NotMapping(format!("{field} of a Secret")));
         }
         for (key, value) in values.entries() {
             let found = match &value.content {
@@ -209,7 +227,7 @@ fn check_secret(root: &Node) -> Result<(), Fault> {
                 .is_some_and(|last| std::ptr::eq(last, value))
             {
                 let field = format!("{field}.{}", shown(key.text()));
-                return Err(Fault::SecretValue { field, found });
+                return Err(Defect::SecretValue { field, found });
             }
         }
     }

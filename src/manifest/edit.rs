@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::emit::{inline, quoted};
-use super::error::Fault;
+use super::error::Defect;
 use super::node::{Content, Node};
 use super::scalar::Scalar;
 
@@ -87,12 +87,12 @@ impl Patch {
     }
 
     /// Makes the changes in the parsed form. `name` is the mapping's key, for the error.
-    pub fn apply(&self, mapping: &mut Node, name: &str) -> Result<(), Fault> {
+    pub fn apply(&self, mapping: &mut Node, name: &str) -> Result<(), Defect> {
         if mapping.is_null() {
             *mapping = Content::Mapping(Vec::new()).into();
         }
         let Content::Mapping(entries) = &mut mapping.content else {
-            return Err(Fault::NotMapping(name.to_owned()));
+            return Err(Defect::NotMapping(name.to_owned()));
         };
         for (key, change) in &self.0 {
             let found = entries.iter().rposition(|(name, _)| name.text() == *key);

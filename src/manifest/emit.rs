@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::node::{Content, Node};
-use super::scalar::{Form, Scalar};
+use super::scalar::{Notation, Scalar};
 
 /// A parser looks no further than 1024 characters for a key's colon.
 const MAX_SIMPLE_KEY: usize = 1000;
@@ -84,7 +84,7 @@ fn pad(out: &mut String, width: usize) {
 }
 
 fn fits_literal(scalar: &Scalar) -> bool {
-    !matches!(scalar.form, Form::Tagged(_))
+    !matches!(scalar.form, Notation::Tagged(_))
         && scalar.text.contains('\n')
         && !scalar.text.trim().is_empty()
         && !scalar
@@ -115,10 +115,10 @@ fn write_literal(out: &mut String, text: &str, indent: usize) {
 /// The scalar on one line, for a block context.
 pub(super) fn inline(scalar: &Scalar) -> String {
     match scalar.form {
-        Form::Plain if scalar.text.is_empty() => "null".to_owned(),
-        Form::Plain if fits_plain(&scalar.text) => scalar.text.to_string(),
-        Form::Tagged(tag) => format!("!!{tag} {}", quoted(&scalar.text)),
-        Form::Plain | Form::Text => quoted(&scalar.text),
+        Notation::Plain if scalar.text.is_empty() => "null".to_owned(),
+        Notation::Plain if fits_plain(&scalar.text) => scalar.text.to_string(),
+        Notation::Tagged(tag) => format!("!!{tag} {}", quoted(&scalar.text)),
+        Notation::Plain | Notation::Text => quoted(&scalar.text),
     }
 }
 

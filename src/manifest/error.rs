@@ -17,7 +17,7 @@ pub enum Error {
         /// Where it came from.
         place: Place,
         /// What is wrong with it.
-        fault: Fault,
+        fault: Defect,
     },
 }
 
@@ -27,7 +27,7 @@ impl Error {
         matches!(
             self,
             Self::Document {
-                fault: Fault::Ciphertext { .. },
+                fault: Defect::Ciphertext { .. },
                 ..
             }
         )
@@ -36,7 +36,7 @@ impl Error {
 
 /// What is wrong with a document.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum Defect {
     /// It cannot be parsed.
     #[error("stray text or invalid YAML at line {line} of the rendered document: {cause}")]
     Syntax {
@@ -91,7 +91,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub(super) fn error(&self, fault: Fault) -> Error {
+    pub(super) fn error(&self, fault: Defect) -> Error {
         Error::Document {
             place: self.clone(),
             fault,

@@ -3,7 +3,7 @@
 //! Argo CD reads YAML 1.1, so a round trip through another library could change what `0755` or
 //! `yes` means. Documents are parsed only to be inspected, and changes are spliced into the text.
 //!
-//! This module imports nothing else from the crate, so that a fuzz target can include it.
+//! This module imports only a constant of `sops`, so that a fuzz target can include the two.
 
 mod ciphertext;
 mod draft;
@@ -11,6 +11,7 @@ mod edit;
 mod emit;
 mod error;
 mod node;
+mod object;
 mod parse;
 mod relax;
 mod scalar;
@@ -20,114 +21,14 @@ mod sync;
 #[cfg(test)]
 mod tests;
 
-pub use error::{Error, Fault, Place};
+pub use draft::Options;
+pub use error::{Defect, Error, Place};
 pub use node::{Content, Node};
+pub use object::{Identity, Object, Origin};
 pub use scalar::Scalar;
-
-use std::collections::BTreeMap;
-use std::fmt;
 
 use draft::Draft;
 use edit::Patch;
-
-/// Where a piece of output came from.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    /// `None` for text that helmfile itself printed.
-    pub release: Option<String>,
-    /// The release's namespace; empty if there is none to give.
-    pub namespace: String,
-    /// The release's depth in the graph of `needs`, from 0, if `sync-waves` is on.
-    pub depth: Option<u32>,
-}
-
-/// What tells one object from another in a cluster.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Identity {
-    /// Empty for a kind that is known to be cluster-scoped, or if nothing gave one.
-    pub namespace: String,
-    /// The API group; empty for the core group.
-    pub group: String,
-    /// The kind.
-    pub kind: String,
-    /// `metadata.name`, or else `metadata.generateName` followed by `*`, or else empty.
-    pub name: String,
-}
-
-impl Identity {
-    /// Whether it has a name of its own, and so two such objects are one in the cluster.
-    pub fn is_named(&self) -> bool {
-        !self.name.is_empty() && !self.name.ends_with('*')
-    }
-
-    /// Whether this is a core Secret.
-    pub fn is_secret(&self) -> bool {
-        self.group.is_empty() && self.kind == "Secret"
-    }
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kind)?;
-        if !self.group.is_empty() {
-            write!(f, ".{}", self.group)?;
-        }
-        match self.namespace.as_str() {
-            "" => write!(f, " {}", self.name),
-            namespace => write!(f, " {namespace}/{}", self.name),
-        }
-    }
-}
-
-/// One Kubernetes object. It has no `Debug`, because it may hold secrets.
-#[derive(Clone)]
-pub struct Object {
-    text: String,
-    identity: Identity,
-    place: Place,
-}
-
-impl Object {
-    /// One YAML document, without `---` and with a final line break.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// As [`Object::text`].
-    pub fn into_text(self) -> String {
-        self.text
-    }
-
-    /// Its kind, namespace and name.
-    pub fn identity(&self) -> &Identity {
-        &self.identity
-    }
-
-    /// The release and template that made it.
-    pub fn place(&self) -> &Place {
-        &self.place
-    }
-
-    /// Its fields, as Argo CD will read them.
-    pub fn parse(&self) -> Result<Node<'_>, Error> {
-        parse::parse(&self.text).map_err(|fault| self.place.error(fault))
-    }
-}
-
-/// What [`finish`] does and allows.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Old `apiVersion` to new.
-    pub api_rewrites: BTreeMap<String, String>,
-    /// Whether no objects at all is an answer.
-    pub allow_empty: bool,
-    /// Whether objects may hold SOPS ciphertext.
-    pub allow_ciphertext: bool,
-    /// Values that only look encrypted.
-    pub lookalikes: Vec<String>,
-    /// Whether objects too big for client-side apply get `ServerSideApply=true`.
-    pub server_side_apply_large: bool,
-}
 
 /// Turns each release's output into checked objects, in order. Blocks.
 pub fn finish(outputs: &[(Origin, &str)], options: &Options) -> Result<Vec<Object>, Error> {

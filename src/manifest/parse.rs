@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 
-use super::error::Fault;
+use super::error::Defect;
 use super::node::{Content, Node};
 use super::relax::{self, relax};
-use super::scalar::{Form, Scalar};
+use super::scalar::{Notation, Scalar};
 
 /// How deep values may nest, aliases included. It bounds every recursion over a [`Node`].
 const MAX_DEPTH: usize = 256;
@@ -19,7 +19,7 @@ const MAX_COPIED: usize = 64 << 20;
 const MAX_RELAXATIONS: usize = 200;
 
 /// The document's root; null if it has none.
-pub(super) fn parse(text: &str) -> Result<Node<'_>, Fault> {
+pub(super) fn parse(text: &str) -> Result<Node<'_>, Defect> {
     let mut error = match build(text, text) {
         Ok(root) => return Ok(root),
         Err(error) => error,
@@ -37,7 +37,7 @@ pub(super) fn parse(text: &str) -> Result<Node<'_>, Fault> {
     let header = usize::from(text.starts_with(super::split::SOURCE));
     let (line, cause) = describe(text, &error);
     let line = line.saturating_sub(header).max(1);
-    Err(Fault::Syntax { line, cause })
+    Err(Defect::Syntax { line, cause })
 }
 
 /// As [`parse`], for text that no parser has passed yet: there a tab may well be a mistake.
@@ -158,7 +158,7 @@ fn build<'a>(text: &'a str, original: &str) -> Result<Node<'a>, ScanError> {
     Ok(root.unwrap_or_else(|| {
         Node::from(Scalar {
             text: "".into(),
-            form: Form::Plain,
+            form: Notation::Plain,
         })
     }))
 }
@@ -169,10 +169,10 @@ fn scalar<'a>(
     tag: Option<&Tag>,
     mut span: Option<Range<usize>>,
 ) -> Measured<'a> {
-    let mut form = Form::Text;
+    let mut form = Notation::Text;
     match style {
         ScalarStyle::Plain { implicit, .. } => {
-            form = Form::Plain;
+            form = Notation::Plain;
             if implicit {
                 text = "".into();
             }
@@ -184,7 +184,7 @@ fn scalar<'a>(
         form = ["binary", "bool", "float", "int", "null"]
             .into_iter()
             .find(|name| tag.handle() == "tag:yaml.org,2002:" && tag.suffix() == *name)
-            .map_or(Form::Text, Form::Tagged);
+            .map_or(Notation::Text, Notation::Tagged);
     }
     Measured {
         bytes: size_of::<Node>() + text.len(),
@@ -228,7 +228,7 @@ impl<'a> Open<'a> {
 }
 
 fn is_merge(key: &Node) -> bool {
-    matches!(&key.content, Content::Scalar(key) if key.form == Form::Plain && key.text == "<<")
+    matches!(&key.content, Content::Scalar(key) if key.form == Notation::Plain && key.text == "<<")
 }
 
 /// In Go's parser a merge overrides the keys above it, and of several the first wins.

@@ -6,12 +6,12 @@ use std::borrow::Cow;
 #[derive(Clone, PartialEq)]
 pub struct Scalar<'a> {
     pub(super) text: Cow<'a, str>,
-    pub(super) form: Form,
+    pub(super) form: Notation,
 }
 
 /// What decides a scalar's type.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(super) enum Notation {
     /// Its spelling.
     Plain,
     /// Quotes, a block or a tag make it a string.
@@ -33,7 +33,7 @@ impl<'a> Scalar<'a> {
     pub fn string(text: impl Into<Cow<'a, str>>) -> Self {
         let mut scalar = Self {
             text: text.into(),
-            form: Form::Text,
+            form: Notation::Text,
         };
         scalar.normalize();
         scalar
@@ -51,26 +51,26 @@ impl<'a> Scalar<'a> {
 
     /// Whether it is `!!binary`, and so base64.
     pub fn is_binary(&self) -> bool {
-        self.form == Form::Tagged("binary")
+        self.form == Notation::Tagged("binary")
     }
 
     pub(super) fn resolve(&self) -> Type {
         match self.form {
-            Form::Plain => resolve_plain(&self.text),
-            Form::Tagged("null") => Type::Null,
-            Form::Tagged("bool") => Type::Boolean,
-            Form::Tagged("int" | "float") => Type::Number,
-            Form::Tagged(_) | Form::Text => Type::String,
+            Notation::Plain => resolve_plain(&self.text),
+            Notation::Tagged("null") => Type::Null,
+            Notation::Tagged("bool") => Type::Boolean,
+            Notation::Tagged("int" | "float") => Type::Number,
+            Notation::Tagged(_) | Notation::Text => Type::String,
         }
     }
 
     /// Gives strings, booleans and nulls one spelling each.
     pub(super) fn normalize(&mut self) {
         match (self.form, resolve_plain(&self.text)) {
-            (Form::Text, Type::String) if self.text != "<<" => self.form = Form::Plain,
-            (Form::Plain, Type::Null) => self.text = "null".into(),
-            (Form::Plain, Type::Boolean) if is_true(&self.text) => self.text = "true".into(),
-            (Form::Plain, Type::Boolean) => self.text = "false".into(),
+            (Notation::Text, Type::String) if self.text != "<<" => self.form = Notation::Plain,
+            (Notation::Plain, Type::Null) => self.text = "null".into(),
+            (Notation::Plain, Type::Boolean) if is_true(&self.text) => self.text = "true".into(),
+            (Notation::Plain, Type::Boolean) => self.text = "false".into(),
             _ => {}
         }
     }

@@ -4,8 +4,8 @@
 
 use std::collections::HashSet;
 
-use super::Identity;
 use super::node::Node;
+use super::object::Identity;
 
 /// By API group: Kubernetes' own kinds, then those of widely used operators.
 const CLUSTER_SCOPED: &[(&str, &str)] = &[

@@ -44,11 +44,11 @@ const KEYS_IN_HOME: &str = ".aws .azure .config .docker .gnupg .kube .ssh .vault
 pub(super) struct Grants {
     system: Vec<PathBuf>,
     program_dirs: Vec<PathBuf>,
-    state: Mutex<State>,
+    state: Mutex<Hidden>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct Hidden {
     /// As they were named. A key stays hidden when the configuration stops naming it.
     named: BTreeSet<PathBuf>,
     /// Made on first use.
@@ -95,7 +95,7 @@ impl Grants {
         Self {
             system,
             program_dirs,
-            state: Mutex::new(State {
+            state: Mutex::new(Hidden {
                 named,
                 resolved: None,
             }),
@@ -119,7 +119,7 @@ impl Grants {
     /// `own` and what every program gets, without links and around what is hidden.
     pub(super) fn around(&self, own: Access) -> Access {
         let mut state = self.state();
-        let State { named, resolved } = &mut *state;
+        let Hidden { named, resolved } = &mut *state;
         let Resolved { hidden, shared } = resolved.get_or_insert_with(|| self.resolve(named));
         let real = |paths: &[PathBuf]| -> Vec<PathBuf> {
             paths.iter().filter_map(|path| real_path(path)).collect()
@@ -175,7 +175,7 @@ impl Grants {
         Resolved { hidden, shared }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Hidden> {
         task::lock(&self.state)
     }
 }

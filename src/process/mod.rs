@@ -4,6 +4,7 @@
 //! The supervisor confines the program, inherits whatever it orphans, and ends all of that when the
 //! program exits or the line to us closes, which it also does when we are killed.
 
+mod command;
 mod family;
 mod foreground;
 mod grants;
@@ -16,6 +17,7 @@ mod supervisor;
 #[cfg(target_os = "linux")]
 mod syscalls;
 
+pub use command::{Access, Command, Confinement, Error, Output};
 pub use family::may_descend_from_us;
 pub use foreground::Foreground;
 pub use grants::{TRUST_VARIABLES, WORKSPACE_PREFIX};
@@ -25,98 +27,6 @@ pub use spawner::{Spawner, wait_for_cancelled};
 pub use supervisor::supervise;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::ExitStatus;
-
-use crate::config::Env;
-
-/// What a sandboxed program may touch besides the system's programs, libraries and certificates.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Access {
-    /// Files and directories to read and run. Missing ones are skipped, and so are those that are
-    /// reached through a link in a workspace.
-    pub read: Vec<PathBuf>,
-    /// Directories to read, write and run from.
-    pub write: Vec<PathBuf>,
-    /// Unix sockets to connect to.
-    pub sockets: Vec<PathBuf>,
-    /// TCP ports to connect to. With any, DNS works too.
-    pub ports: Vec<u16>,
-}
-
-/// A program to run. Its arguments hold no secret.
-#[derive(Debug, Default)]
-pub struct Command {
-    /// An absolute path.
-    pub program: PathBuf,
-    /// The arguments.
-    pub args: Vec<OsString>,
-    /// The whole environment.
-    pub env: Env,
-    /// The working directory.
-    pub cwd: PathBuf,
-    /// Standard input.
-    pub stdin: Vec<u8>,
-    /// `None` runs it without a sandbox: only for the operator's own programs on trusted arguments.
-    pub access: Option<Access>,
-    /// How many bytes it may print (`limits.outputSize`); `None` is no limit.
-    pub max_output: Option<u64>,
-    /// Keeps all of standard error, up to `max_output`, instead of its end.
-    pub whole_stderr: bool,
-}
-
-/// What a program left behind.
-pub struct Output {
-    /// How it ended.
-    pub status: ExitStatus,
-    /// All of its standard output.
-    pub stdout: Vec<u8>,
-    /// Its standard error; of a long one, the end.
-    pub stderr: Vec<u8>,
-}
-
-/// One kind of confinement.
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
-    /// Its name in logs and metrics.
-    pub name: &'static str,
-    /// Whether it is in force.
-    pub enforced: bool,
-    /// What it keeps programs from.
-    pub keeps_from: &'static str,
-    /// What the system must have.
-    pub needs: &'static str,
-}
-
-/// A program that could not be run to its end.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// It could not be started or waited for.
-    #[error("cannot run {program}: {cause}")]
-    Io {
-        /// Its file name.
-        program: String,
-        /// The system's reason.
-        cause: std::io::Error,
-    },
-    /// It printed too much.
-    #[error(
-        "{program} printed more than {limit} bytes; split the Application, or raise \
-         limits.outputSize in the configuration file"
-    )]
-    TooMuchOutput {
-        /// Its file name.
-        program: String,
-        /// The limit in bytes.
-        limit: u64,
-    },
-    /// The settings demand more than the kernel gives.
-    #[error(
-        "TIPHYS_SANDBOX is strict, but this system cannot enforce: {0}. Use newer nodes, or set it \
-         to auto"
-    )]
-    Unenforceable(String),
-}
 
 /// Becomes `program`, keeping the environment, streams and sandbox. Returns only on failure.
 #[allow(clippy::disallowed_methods, reason = "the one spawner")]

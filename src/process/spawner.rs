@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::grants::Grants;
 use super::supervisor::{FLAG, Order, Report};
-use super::{Command, Error, Output, Part, orphans, sandbox};
+use super::{Command, Confinement, Error, Output, orphans, sandbox};
 use crate::config::{Config, SandboxMode, Settings};
 use crate::task;
 use crate::telemetry::metrics;
@@ -28,7 +28,7 @@ static CANCELLED: Mutex<Vec<Arc<UnixStream>>> = Mutex::new(Vec::new());
 /// Starts programs, as tightly confined as the settings ask and the kernel allows.
 #[derive(Clone, Debug)]
 pub struct Spawner {
-    parts: Vec<Part>,
+    parts: Vec<Confinement>,
     /// `None` if the sandbox is off.
     grants: Option<Arc<Grants>>,
 }
@@ -60,7 +60,7 @@ impl Spawner {
     }
 
     /// Which parts of the sandbox are in force.
-    pub fn enforcement(&self) -> Vec<Part> {
+    pub fn enforcement(&self) -> Vec<Confinement> {
         self.parts.clone()
     }
 
@@ -222,8 +222,8 @@ async fn read_tail(mut pipe: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
 }
 
 /// The parts, given Landlock's ABI version and whether system calls can be filtered.
-fn parts((landlock, seccomp): (u8, bool)) -> Vec<Part> {
-    let part = |name, enforced, keeps_from, needs| Part {
+fn parts((landlock, seccomp): (u8, bool)) -> Vec<Confinement> {
+    let part = |name, enforced, keeps_from, needs| Confinement {
         name,
         enforced,
         keeps_from,

@@ -27,16 +27,6 @@ pub enum Error {
         "{0} is not encrypted: it has no sops metadata; run `sops encrypt -i` on it, or use it as a plain value file"
     )]
     NotEncrypted(String),
-    /// A source of age or PGP keys that holds none that can be used.
-    #[error("{kind} keys in {origin}: {cause}")]
-    KeySource {
-        /// `age` or `PGP`.
-        kind: &'static str,
-        /// A file or a variable.
-        origin: String,
-        /// What is wrong with it.
-        cause: String,
-    },
     /// A helm-secrets spelling that cannot be honoured.
     #[error("value file {reference}: {cause}")]
     Reference {

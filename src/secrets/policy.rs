@@ -15,9 +15,9 @@ pub struct Refusal {
 }
 
 /// The age or PGP keys that a project may use.
-pub struct LocalKeys<'a> {
-    /// Its own key files.
-    pub files: &'a [PathBuf],
+pub struct LocalKeys {
+    /// Its own key files, then the environment's if those count.
+    pub files: Vec<PathBuf>,
     /// Whether the keys of the process's environment count too.
     pub environment: bool,
     /// How to give it another key.
@@ -55,11 +55,10 @@ fn check(
     granted: impl FnOnce(&Project) -> bool,
 ) -> Result<(), Refusal> {
     match entry(scope, what, setting)? {
-        Some((name, project)) if !granted(project) => Err(refuse(
-            scope,
-            what,
-            format!("add it to projects.{name}.{setting}"),
-        )),
+        Some((name, project)) if !granted(project) => {
+            let remedy = format!("add it to projects.{name}.{setting}");
+            Err(refuse(scope, what, remedy))
+        }
         _ => Ok(()),
     }
 }
@@ -69,34 +68,26 @@ fn listed(globs: &[String], text: &str) -> bool {
 }
 
 pub fn kms_key(scope: &Scope, arn: &str) -> Result<(), Refusal> {
-    check(scope, "this key", "kmsKeys", |project| {
-        listed(&project.kms_keys, arn)
-    })
+    check(scope, "this key", "kmsKeys", |it| listed(&it.kms_keys, arn))
 }
 
 /// A file may always name the role that its project has anyway.
 pub fn role(scope: &Scope, role: &str) -> Result<(), Refusal> {
-    check(
-        scope,
-        &format!("role {role:?}"),
-        "allowedRoles",
-        |project| scope.policy.role() == Some(role) || listed(&project.allowed_roles, role),
-    )
+    check(scope, &format!("role {role:?}"), "allowedRoles", |it| {
+        scope.policy.role() == Some(role) || listed(&it.allowed_roles, role)
+    })
 }
 
 pub fn profile(scope: &Scope, profile: &str) -> Result<(), Refusal> {
-    check(
-        scope,
-        &format!("profile {profile:?}"),
-        "allowedProfiles",
-        |project| listed(&project.allowed_profiles, profile),
-    )
+    let what = format!("profile {profile:?}");
+    check(scope, &what, "allowedProfiles", |it| {
+        listed(&it.allowed_profiles, profile)
+    })
 }
 
 pub fn service_key(scope: &Scope, key: &ServiceKey) -> Result<(), Refusal> {
-    check(scope, "this key", "otherKeys", |project| {
-        project
-            .other_keys
+    check(scope, "this key", "otherKeys", |it| {
+        it.other_keys
             .iter()
             .any(|glob| names_service_key(glob, key))
     })
@@ -124,32 +115,28 @@ fn names_service_key(glob: &str, key: &ServiceKey) -> bool {
         && glob_matches(glob, &key.id)
 }
 
-/// `setting` is `ageKeyFiles` or `pgpKeyFiles`, and `files` reads it.
-pub fn local_keys<'a>(
-    scope: &'a Scope,
+/// `setting` is `ageKeyFiles` or `pgpKeyFiles`, and `own` reads it. `shared` are the environment's.
+pub fn local_keys(
+    scope: &Scope,
     setting: &str,
-    files: fn(&Project) -> &[PathBuf],
-) -> Result<LocalKeys<'a>, Refusal> {
-    let Some((name, project)) = entry(scope, "this key", setting)? else {
-        return Ok(LocalKeys {
-            files: &[],
-            environment: true,
-            remedy: None,
-        });
-    };
-    let remedy = format!("add its file to projects.{name}.{setting}");
-    let environment = project.sidecar_keys == Some(true);
-    if !environment && files(project).is_empty() {
-        return Err(refuse(
-            scope,
-            "this key",
-            format!("{remedy}, or set projects.{name}.sidecarKeys,"),
-        ));
+    own: fn(&Project) -> &[PathBuf],
+    shared: impl Iterator<Item = PathBuf>,
+) -> Result<LocalKeys, Refusal> {
+    let (mut files, mut environment, mut remedy) = (Vec::new(), true, None);
+    if let Some((name, project)) = entry(scope, "this key", setting)? {
+        let add = format!("add its file to projects.{name}.{setting}");
+        (files, environment) = (own(project).to_vec(), project.sidecar_keys == Some(true));
+        if !environment && files.is_empty() {
+            let remedy = format!("{add}, or set projects.{name}.sidecarKeys,");
+            return Err(refuse(scope, "this key", remedy));
+        }
+        remedy = Some(format!("for project {:?}, {add}", scope.project));
     }
+    files.extend(shared.filter(|_| environment));
     Ok(LocalKeys {
-        files: files(project),
+        files,
         environment,
-        remedy: Some(format!("for project {:?}, {remedy}", scope.project)),
+        remedy,
     })
 }
 

@@ -1,6 +1,6 @@
 //! helm-secrets' spellings of a value file.
 
-use super::Error;
+use super::error::Error;
 
 /// A value file as a user spells it, helm-secrets' schemes included.
 #[derive(Debug, PartialEq, Eq)]

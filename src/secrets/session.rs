@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use futures::FutureExt;
-use secrecy::SecretString;
+use secrecy::{SecretSlice, SecretString};
 use tokio::sync::OnceCell;
 
+use super::error::Error;
 use super::keys::{Keys, Locked, Throwaway, Unlocked};
-use super::{Error, Form, Plaintext, Redactor, sops_limits};
-use crate::config::Scope;
+use super::redact::Redactor;
+use crate::config::{Limits, Scope};
 use crate::sops::{self, Decrypted, File, Metadata, WrappedKey};
 use crate::task::{blocking, lock};
 use crate::telemetry::{Phase, metrics};
@@ -17,22 +18,34 @@ use crate::telemetry::{Phase, metrics};
 /// Work on a larger file than this leaves the async threads.
 const INLINE_SIZE: usize = 128 << 10;
 
+/// Decrypted bytes.
+pub type Plaintext = SecretSlice<u8>;
+
+/// How plaintext is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// YAML that gives helm and helmfile the values that they would get from `sops decrypt`.
+    Values,
+    /// As `sops decrypt` prints it, in the file's format: for `--set-file`, `.gotmpl` secrets and people.
+    Native,
+}
+
 /// One request's decryptions. A file is unwrapped at most once per session, whatever `Scope::cache` says.
 #[derive(Clone)]
-pub struct Session(Arc<Inner>);
+pub struct Session(Arc<Decryptions>);
 
-struct Inner {
+struct Decryptions {
     keys: Arc<Keys>,
     scope: Scope,
     redactor: Redactor,
     throwaway: OnceLock<Throwaway>,
-    state: Mutex<State>,
+    state: Mutex<Ledger>,
 }
 
 type Slot = Arc<OnceCell<Result<Arc<Unlocked>, Locked>>>;
 
 #[derive(Default)]
-struct State {
+struct Ledger {
     /// By threshold and key groups.
     data_keys: HashMap<(usize, Vec<Vec<WrappedKey>>), Slot>,
     opened: BTreeSet<Opened>,
@@ -50,7 +63,7 @@ pub struct Opened {
 
 impl Session {
     pub(super) fn new(keys: Arc<Keys>, scope: &Scope) -> Self {
-        Self(Arc::new(Inner {
+        Self(Arc::new(Decryptions {
             keys,
             scope: scope.clone(),
             redactor: Redactor::default(),
@@ -139,7 +152,7 @@ impl Session {
         self.state().lookalikes.iter().cloned().collect()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Ledger> {
         lock(&self.0.state)
     }
 
@@ -157,7 +170,7 @@ impl Session {
         if !sops::may_be_encrypted(bytes) {
             return Ok(None);
         }
-        let limits = sops_limits(&self.0.scope.config.limits);
+        let limits = sops_bounds(&self.0.scope.config.limits);
         let (name, bytes) = (name.to_owned(), bytes.to_vec());
         compute(bytes.len() > INLINE_SIZE, move || {
             File::parse(&name, &bytes, limits)
@@ -178,7 +191,7 @@ impl Session {
             .progress
             .step(Phase::Decrypt, format!("unwrapping the data key of {name}"));
         self.data_key(file.metadata()).await.map_err(|cause| {
-            if let Some(key) = cause.refused_key() {
+            if let Some(key) = &cause.refused_key {
                 metrics::refusal("policy");
                 self.audit(name, key, "decryption refused");
             }
@@ -226,6 +239,13 @@ impl Session {
         let scope = &self.0.scope;
         let (project, app, revision) = (&scope.project, &scope.app, &scope.revision);
         tracing::info!(audit = true, project, app, revision, file, key, "{event}");
+    }
+}
+
+pub(super) fn sops_bounds(limits: &Limits) -> sops::Bounds {
+    sops::Bounds {
+        size: limits.sops_file_size,
+        depth: limits.sops_depth,
     }
 }
 

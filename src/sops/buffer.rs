@@ -4,13 +4,13 @@ use std::fmt;
 
 use zeroize::Zeroizing;
 
-use super::tree::Bytes;
-use super::{Error, Limits};
+use super::scalar::Bytes;
+use super::{Bounds, Error};
 
 /// A bounded buffer that leaves no copy behind when it grows.
 pub struct Buffer {
     bytes: Bytes,
-    limits: Limits,
+    limits: Bounds,
     full: bool,
 }
 
@@ -18,7 +18,7 @@ impl Buffer {
     /// Escapes and indentation may make the output this many times larger than a file may be.
     const GROWTH: u64 = 6;
 
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Bounds) -> Self {
         Self {
             bytes: Zeroizing::new(Vec::with_capacity(1024)),
             limits,

@@ -8,10 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use zeroize::Zeroizing;
 
 use super::Error;
-use super::tree::Bytes;
+use super::scalar::Bytes;
 
 /// How every encrypted value begins.
 pub const MARKER: &str = "ENC[AES256_GCM,";
+/// [`MARKER`] and the first label, which tell a value from most mentions of one.
+pub const VALUE_START: &str = "ENC[AES256_GCM,data:";
 
 /// The key of one file's values. It is wiped when dropped and cannot be printed.
 pub struct DataKey(Box<Zeroizing<[u8; 32]>>);
@@ -43,8 +45,8 @@ pub struct Ciphertext<'a> {
 
 impl<'a> Ciphertext<'a> {
     pub fn parse(text: &'a [u8]) -> Option<Self> {
-        let fields = std::str::from_utf8(text.strip_prefix(MARKER.as_bytes())?).ok()?;
-        let (data, rest) = fields.strip_prefix("data:")?.split_once(",iv:")?;
+        let fields = std::str::from_utf8(text.strip_prefix(VALUE_START.as_bytes())?).ok()?;
+        let (data, rest) = fields.split_once(",iv:")?;
         let (nonce, rest) = rest.split_once(",tag:")?;
         let (tag, rest) = rest.split_once(",type:")?;
         let mut sealed = BASE64_STANDARD.decode(data).ok()?;

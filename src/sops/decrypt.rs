@@ -7,16 +7,16 @@ use zeroize::Zeroizing;
 
 use super::cipher::{Cipher, Ciphertext, MARKER};
 use super::format::Format;
-use super::rule::Rule;
-use super::scalar::{Kind, Scalar, shortest};
-use super::tree::{Bytes, Entry, Item, Node};
-use super::{DataKey, Error, File, Limits};
+use super::rule::Coverage;
+use super::scalar::{Bytes, Scalar, ScalarKind, shortest};
+use super::tree::{Entry, Item, Node};
+use super::{Bounds, DataKey, Error, File};
 
 /// A file whose MAC held. It is wiped when dropped and cannot be printed.
 pub struct Decrypted {
     format: Format,
     documents: Vec<Vec<Item>>,
-    limits: Limits,
+    limits: Bounds,
     secrets: Vec<Secret>,
     lookalikes: Vec<String>,
 }
@@ -51,46 +51,49 @@ impl Decrypted {
     }
 }
 
-pub fn decrypt(file: &File, key: &DataKey) -> Result<Decrypted, Error> {
-    let metadata = &file.metadata;
-    let mut walk = Walk {
-        file,
-        cipher: Cipher::new(key),
-        rule: Rule::new(metadata.rule.0, &metadata.rule.1)?,
-        hash: Sha512::new(),
-        place: String::new(),
-        place_budget: file.limits.size.saturating_mul(4),
-        secrets: Vec::new(),
-        lookalikes: Vec::new(),
-    };
-    if metadata.mac_only_encrypted {
-        walk.hash.update(Sha256::digest("sops"));
+impl File {
+    /// Decrypts every value and checks the MAC.
+    pub fn decrypt(&self, key: &DataKey) -> Result<Decrypted, Error> {
+        let (file, metadata) = (self, &self.metadata);
+        let mut walk = Decryption {
+            file,
+            cipher: Cipher::new(key),
+            rule: Coverage::new(metadata.rule.0, &metadata.rule.1)?,
+            hash: Sha512::new(),
+            place: String::new(),
+            place_budget: file.limits.size.saturating_mul(4),
+            secrets: Vec::new(),
+            lookalikes: Vec::new(),
+        };
+        if metadata.mac_only_encrypted {
+            walk.hash.update(Sha256::digest("sops"));
+        }
+        let documents = file
+            .documents
+            .iter()
+            .map(|items| walk.collection(items, None, false))
+            .collect::<Result<_, _>>()?;
+        let stated = Ciphertext::parse(metadata.mac.as_bytes())
+            .and_then(|mac| walk.cipher.open(&mac, &metadata.last_modified))
+            .ok_or(Error::ChangedMac)?;
+        let computed = hex::encode_upper(walk.hash.finalize());
+        if !bool::from(computed.as_bytes().ct_eq(&stated)) {
+            return Err(Error::MacMismatch);
+        }
+        Ok(Decrypted {
+            format: file.format,
+            documents,
+            limits: file.limits,
+            secrets: walk.secrets,
+            lookalikes: walk.lookalikes,
+        })
     }
-    let documents = file
-        .documents
-        .iter()
-        .map(|items| walk.collection(items, None, false))
-        .collect::<Result<_, _>>()?;
-    let stated = Ciphertext::parse(metadata.mac.as_bytes())
-        .and_then(|mac| walk.cipher.open(&mac, &metadata.last_modified))
-        .ok_or(Error::ChangedMac)?;
-    let computed = hex::encode_upper(walk.hash.finalize());
-    if !bool::from(computed.as_bytes().ct_eq(&stated)) {
-        return Err(Error::MacMismatch);
-    }
-    Ok(Decrypted {
-        format: file.format,
-        documents,
-        limits: file.limits,
-        secrets: walk.secrets,
-        lookalikes: walk.lookalikes,
-    })
 }
 
-struct Walk<'a> {
+struct Decryption<'a> {
     file: &'a File,
     cipher: Cipher<'a>,
-    rule: Rule<'a>,
+    rule: Coverage<'a>,
     hash: Sha512,
     /// Every key from the root down, each followed by a colon. It is authenticated with each value.
     place: String,
@@ -100,7 +103,7 @@ struct Walk<'a> {
     lookalikes: Vec<String>,
 }
 
-impl Walk<'_> {
+impl Decryption<'_> {
     /// `list_key` is the key above a list, and `None` for a map.
     fn collection(
         &mut self,
@@ -220,7 +223,9 @@ impl Walk<'_> {
             self.secrets.push(Secret { key, text });
         };
         add(scalar.printed());
-        if matches!(scalar.kind, Kind::Int | Kind::Float) && scalar.number().abs() >= 1e6 {
+        if matches!(scalar.kind, ScalarKind::Int | ScalarKind::Float)
+            && scalar.number().abs() >= 1e6
+        {
             // helm holds every number as a float, and prints large ones both ways.
             add(Zeroizing::new(shortest(scalar.number(), 0..0, 2).into()));
             add(scalar.text.clone());

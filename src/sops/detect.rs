@@ -4,10 +4,15 @@ use std::borrow::Cow;
 
 use memchr::memmem;
 
-use super::cipher::{Ciphertext, MARKER};
+use super::cipher::{Ciphertext, MARKER, VALUE_START};
 use super::format::Format;
 use super::tree::{Item, Node, entries};
 use super::{Error, metadata};
+
+/// Whether `bytes` could be a SOPS file or hold its ciphertext. One fast scan.
+pub fn may_be_encrypted(bytes: &[u8]) -> bool {
+    text_with_marker(bytes).is_some()
+}
 
 /// The file as text, if it holds the start of an encrypted value anywhere.
 pub fn text_with_marker(bytes: &[u8]) -> Option<Cow<'_, str>> {
@@ -49,7 +54,7 @@ pub fn conflict(text: &str) -> Result<(), Error> {
 /// Whether `text` begins with an encrypted value, even a cut one, rather than with a mention of one
 /// such as `ENC[AES256_GCM,data:...]`.
 fn starts_with_ciphertext(text: &[u8]) -> bool {
-    let Some(data) = text.strip_prefix(b"ENC[AES256_GCM,data:") else {
+    let Some(data) = text.strip_prefix(VALUE_START.as_bytes()) else {
         return false;
     };
     let base64 = |text: &[u8]| {

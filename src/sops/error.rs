@@ -96,3 +96,12 @@ impl Error {
         )
     }
 }
+
+pub fn syntax(format: &'static str, line: usize, cause: &str) -> Error {
+    let cause = cause.to_owned();
+    Error::Syntax {
+        format,
+        line,
+        cause,
+    }
+}

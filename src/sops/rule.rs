@@ -21,7 +21,7 @@ pub const FIELDS: [&str; 6] = [
 ];
 
 /// A key or comment that matches marks its entry and everything below it.
-pub struct Rule<'a> {
+pub struct Coverage<'a> {
     encrypts_marked: bool,
     test: Test<'a>,
 }
@@ -34,7 +34,7 @@ enum Test<'a> {
     Never,
 }
 
-impl<'a> Rule<'a> {
+impl<'a> Coverage<'a> {
     pub fn new(field: &str, value: &'a str) -> Result<Self, Error> {
         let test = if field.ends_with("_suffix") {
             Test::Suffix(value)
@@ -239,7 +239,7 @@ fn class(rest: &mut &str, out: &mut String) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Error, Rule};
+    use super::{Coverage, Error};
 
     #[test]
     fn expressions_mean_what_they_mean_in_go() {
@@ -257,7 +257,7 @@ mod tests {
             (r"^\<\101\x42\>$", "<AB>", "AB"),
             (r"(?i)^\p{^Greek}ass", "PASS", "πass"),
         ] {
-            let mut rule = Rule::new("encrypted_regex", expression).unwrap();
+            let mut rule = Coverage::new("encrypted_regex", expression).unwrap();
             assert!(
                 rule.marks_key(matching).unwrap(),
                 "{expression} on {matching}"
@@ -265,7 +265,7 @@ mod tests {
             assert!(!rule.marks_key(other).unwrap(), "{expression} on {other}");
         }
         assert!(
-            !Rule::new("encrypted_regex", "a|(")
+            !Coverage::new("encrypted_regex", "a|(")
                 .unwrap()
                 .marks_key("a")
                 .unwrap()
@@ -274,7 +274,7 @@ mod tests {
 
     #[test]
     fn the_work_of_an_expression_is_bounded() {
-        let rule = |expression| Rule::new("unencrypted_regex", expression);
+        let rule = |expression| Coverage::new("unencrypted_regex", expression);
         assert_eq!(
             rule("(?:[ab]{1,1000}){1,30}c").err(),
             Some(Error::CostlyRule)

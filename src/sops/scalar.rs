@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use zeroize::Zeroizing;
 
-use super::tree::{Bytes, Node};
+/// Bytes that are wiped when dropped.
+pub type Bytes = Zeroizing<Vec<u8>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ScalarKind {
     String,
     Int,
     Float,
@@ -18,40 +19,40 @@ pub enum Kind {
 /// A value, held as the bytes that enter the MAC. Strings need not be UTF-8.
 #[derive(Clone)]
 pub struct Scalar {
-    pub kind: Kind,
+    pub kind: ScalarKind,
     pub text: Bytes,
 }
 
 impl Scalar {
-    fn new(kind: Kind, text: impl Into<Vec<u8>>) -> Self {
+    pub fn new(kind: ScalarKind, text: impl Into<Vec<u8>>) -> Self {
         let text = Zeroizing::new(text.into());
         Self { kind, text }
     }
 
     pub fn string(bytes: &[u8]) -> Self {
-        Self::new(Kind::String, bytes)
+        Self::new(ScalarKind::String, bytes)
     }
 
     pub fn int(value: i128) -> Self {
-        Self::new(Kind::Int, value.to_string())
+        Self::new(ScalarKind::Int, value.to_string())
     }
 
     pub fn float(value: f64) -> Self {
         match value {
-            f64::INFINITY => Self::new(Kind::Float, "+Inf"),
-            f64::NEG_INFINITY => Self::new(Kind::Float, "-Inf"),
-            _ => Self::new(Kind::Float, value.to_string()),
+            f64::INFINITY => Self::new(ScalarKind::Float, "+Inf"),
+            f64::NEG_INFINITY => Self::new(ScalarKind::Float, "-Inf"),
+            _ => Self::new(ScalarKind::Float, value.to_string()),
         }
     }
 
     pub fn bool(value: bool) -> Self {
-        Self::new(Kind::Bool, if value { "True" } else { "False" })
+        Self::new(ScalarKind::Bool, if value { "True" } else { "False" })
     }
 
     /// A decrypted value of the `type` that its ciphertext declares.
     pub fn typed(type_name: &str, text: Bytes) -> Option<Self> {
         if matches!(type_name, "str" | "bytes") {
-            let kind = Kind::String;
+            let kind = ScalarKind::String;
             return Some(Self { kind, text });
         }
         let text = std::str::from_utf8(&text).ok()?;
@@ -60,7 +61,9 @@ impl Scalar {
             ("float", _) => text.parse().ok().map(Self::float),
             ("bool", "1" | "t" | "T" | "true" | "True" | "TRUE") => Some(Self::bool(true)),
             ("bool", "0" | "f" | "F" | "false" | "False" | "FALSE") => Some(Self::bool(false)),
-            ("time", _) => Time::parse(text).map(|time| Self::new(Kind::Time, time.precise())),
+            ("time", _) => {
+                Time::parse(text).map(|time| Self::new(ScalarKind::Time, time.precise()))
+            }
             _ => None,
         }
     }
@@ -76,8 +79,8 @@ impl Scalar {
     /// As Go's `%v` prints it.
     pub fn printed(&self) -> Bytes {
         match self.kind {
-            Kind::Bool => Zeroizing::new(self.text.to_ascii_lowercase()),
-            Kind::Float if self.number().is_finite() => {
+            ScalarKind::Bool => Zeroizing::new(self.text.to_ascii_lowercase()),
+            ScalarKind::Float if self.number().is_finite() => {
                 Zeroizing::new(shortest(self.number(), -4..6, 2).into())
             }
             _ => self.text.clone(),
@@ -96,61 +99,6 @@ pub fn shortest(value: f64, plain: std::ops::Range<i32>, width: usize) -> String
         }
         _ => value.to_string(),
     }
-}
-
-/// What an unquoted YAML scalar means to Go's yaml.v3; `None` if it is a string.
-pub fn resolve(text: &str) -> Option<Node> {
-    let scalar = match text {
-        "" | "~" | "null" | "Null" | "NULL" => return Some(Node::Null),
-        "true" | "True" | "TRUE" => Scalar::bool(true),
-        "false" | "False" | "FALSE" => Scalar::bool(false),
-        ".nan" | ".NaN" | ".NAN" => Scalar::float(f64::NAN),
-        ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Scalar::float(f64::INFINITY),
-        "-.inf" | "-.Inf" | "-.INF" => Scalar::float(f64::NEG_INFINITY),
-        _ if text.starts_with('.') => {
-            let digit = |c: char| c.is_ascii_digit();
-            let between_digits = text
-                .match_indices('_')
-                .all(|(at, _)| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit));
-            float(&text.replace('_', "")).filter(|_| between_digits)?
-        }
-        _ if text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') => {
-            match Time::parse(text) {
-                Some(time) => Scalar::new(Kind::Time, time.precise()),
-                None => {
-                    let digits = Zeroizing::new(text.replace('_', ""));
-                    int(&digits).or_else(|| float(&digits))?
-                }
-            }
-        }
-        _ => return None,
-    };
-    Some(Node::Scalar(scalar))
-}
-
-fn int(text: &str) -> Option<Scalar> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let signed = unsigned.len() < text.len();
-    let (radix, digits) = match unsigned.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
-        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
-        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
-        [b'0', _, ..] => (8, &unsigned[1..]),
-        _ => (10, unsigned),
-    };
-    // yaml.v3 takes a sign after these two prefixes only.
-    if digits.starts_with(['+', '-']) && !(text.starts_with("0b") || text.starts_with("0o")) {
-        return None;
-    }
-    let size = i128::from_str_radix(digits, radix).ok()?;
-    let value = if text.starts_with('-') { -size } else { size };
-    let fits = i64::try_from(value).is_ok() || !signed && u64::try_from(value).is_ok();
-    fits.then(|| Scalar::int(value))
-}
-
-fn float(text: &str) -> Option<Scalar> {
-    let value: f64 = text.parse().ok()?;
-    value.is_finite().then(|| Scalar::float(value))
 }
 
 /// A timestamp in one of the layouts that yaml.v3 knows, which include RFC 3339.
@@ -208,7 +156,7 @@ impl<'a> Time<'a> {
         format!("{}{}", self.seconds, self.offset)
     }
 
-    fn precise(&self) -> String {
+    pub fn precise(&self) -> String {
         let point = if self.fraction.is_empty() { "" } else { "." };
         format!("{}{point}{}{}", self.seconds, self.fraction, self.offset)
     }
@@ -222,49 +170,4 @@ fn digits(rest: &mut &str, separator: &str, count: std::ops::RangeInclusive<usiz
     count
         .contains(&length)
         .then(|| text[..length].parse().ok())?
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn resolves_as_go_does() {
-        for (text, kind, hashed) in [
-            ("0755", Kind::Int, "493"),
-            ("-0x1F", Kind::Int, "-31"),
-            ("1_000", Kind::Int, "1000"),
-            ("089", Kind::Float, "89"),
-            ("1.50", Kind::Float, "1.5"),
-            ("1e3", Kind::Float, "1000"),
-            ("-.INF", Kind::Float, "-Inf"),
-            ("TRUE", Kind::Bool, "True"),
-            ("2027-1-31", Kind::Time, "2027-01-31T00:00:00Z"),
-            (
-                "2026-03-04t5:6:7.250+02:00",
-                Kind::Time,
-                "2026-03-04T05:06:07.25+02:00",
-            ),
-        ] {
-            let Some(Node::Scalar(scalar)) = resolve(text) else {
-                panic!("{text} is a string");
-            };
-            assert_eq!((scalar.kind, &*scalar.lossy()), (kind, hashed), "{text}");
-        }
-        for text in [
-            "yes",
-            "1:30",
-            "+inf",
-            "NaN",
-            "12e4567",
-            "2027-02-30",
-            "-",
-            ".",
-            "0x",
-            "._5",
-            "--1",
-        ] {
-            assert!(resolve(text).is_none(), "{text}");
-        }
-    }
 }

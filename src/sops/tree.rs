@@ -2,11 +2,17 @@
 
 use zeroize::Zeroizing;
 
-use super::scalar::Scalar;
-use super::{Error, Limits};
+use super::Error;
+use super::scalar::{Bytes, Scalar};
 
-/// Bytes that are wiped when dropped.
-pub type Bytes = Zeroizing<Vec<u8>>;
+/// The bounds on one file.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    /// Bytes.
+    pub size: u64,
+    /// Levels of nesting.
+    pub depth: usize,
+}
 
 #[derive(Clone)]
 pub enum Node {
@@ -60,10 +66,18 @@ impl Node {
     }
 }
 
+/// A value in a format that has only text.
+pub fn flat(node: &Node) -> Bytes {
+    match node {
+        Node::Scalar(scalar) => scalar.printed(),
+        Node::Null | Node::List(_) | Node::Map(_) => Bytes::default(),
+    }
+}
+
 /// What a parser may still spend on the tree.
 pub struct Budget {
     left: u64,
-    limits: Limits,
+    limits: Bounds,
 }
 
 impl Budget {
@@ -72,7 +86,7 @@ impl Budget {
     /// Whatever the setting, recursion must fit a thread's stack.
     pub const MAX_DEPTH: usize = 400;
 
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Bounds) -> Self {
         Self {
             left: limits.size.saturating_mul(2),
             limits,

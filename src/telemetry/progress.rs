@@ -53,10 +53,10 @@ impl Phase {
 
 /// A shared view of one request.
 #[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<Mutex<State>>);
+pub struct Progress(Arc<Mutex<Tally>>);
 
 #[derive(Debug, Default)]
-struct State {
+struct Tally {
     next_step: u64,
     running: BTreeMap<u64, (Phase, String)>,
     /// Since when each phase has had a running step.
@@ -123,7 +123,7 @@ impl Progress {
         (state.finished.clone(), state.releases)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Tally> {
         task::lock(&self.0)
     }
 }

@@ -13,10 +13,10 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 /// the root's descriptor, so that a link swapped in between cannot lead out. Relative paths start
 /// at the repository's root.
 #[derive(Clone, Debug)]
-pub struct Tree(Arc<Inner>);
+pub struct Tree(Arc<Roots>);
 
 #[derive(Debug)]
-struct Inner {
+struct Roots {
     dir: Dir,
     root: PathBuf,
     repo: PathBuf,
@@ -72,7 +72,7 @@ impl Tree {
     pub fn open(root: &Path, repo: &Path) -> io::Result<Self> {
         let root = root.canonicalize()?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        Ok(Self(Arc::new(Inner {
+        Ok(Self(Arc::new(Roots {
             dir,
             root,
             repo: repo.canonicalize()?,

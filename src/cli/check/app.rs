@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::hooks;
-use super::report::{Report, Topic};
-use crate::cli::local::{App, Mask, Part};
+use super::report::{Findings, Topic};
+use crate::cli::local::{LocalApp, Masker, RenderedSource};
 use crate::manifest::{Content, Identity, Node, Object};
 use crate::render::Source;
 
 /// How many of one object's differing fields are named.
 const MAX_FIELDS: usize = 5;
 
-pub async fn check(app: &App<'_>, report: &mut Report<'_>) -> anyhow::Result<()> {
+pub async fn check(app: &LocalApp<'_>, report: &mut Findings<'_>) -> anyhow::Result<()> {
     let first = app.render(false).await?;
     for part in &first {
         describe(part, report);
     }
-    let mut mask = Mask::new(&first);
+    let mut mask = Masker::new(first.iter().map(|it| &it.rendered));
     let objects = by_identity(&first);
     check_names(&objects, &mut mask, report);
     report.flush().await?;
@@ -25,7 +25,7 @@ pub async fn check(app: &App<'_>, report: &mut Report<'_>) -> anyhow::Result<()>
     check_stability(&objects, &by_identity(&second), &mut mask, report)
 }
 
-fn describe(part: &Part, report: &mut Report) {
+fn describe(part: &RenderedSource, report: &mut Findings) {
     let rendered = &part.rendered;
     let (path, reason, count) = (
         part.path.display(),
@@ -61,7 +61,7 @@ fn describe(part: &Part, report: &mut Report) {
 
 type Objects<'a> = BTreeMap<&'a Identity, Vec<&'a Object>>;
 
-fn by_identity(parts: &[Part]) -> Objects<'_> {
+fn by_identity(parts: &[RenderedSource]) -> Objects<'_> {
     let mut objects = Objects::new();
     for object in parts.iter().flat_map(|part| &part.rendered.objects) {
         objects.entry(object.identity()).or_default().push(object);
@@ -69,7 +69,7 @@ fn by_identity(parts: &[Part]) -> Objects<'_> {
     objects
 }
 
-fn check_names(objects: &Objects, mask: &mut Mask, report: &mut Report) {
+fn check_names(objects: &Objects, mask: &mut Masker, report: &mut Findings) {
     for (identity, copies) in objects {
         let places: Vec<_> = copies.iter().map(|copy| copy.place().to_string()).collect();
         let places = places.join(" and ");
@@ -90,8 +90,8 @@ fn check_names(objects: &Objects, mask: &mut Mask, report: &mut Report) {
 fn check_stability(
     first: &Objects,
     second: &Objects,
-    mask: &mut Mask,
-    report: &mut Report,
+    mask: &mut Masker,
+    report: &mut Findings,
 ) -> anyhow::Result<()> {
     let mut stable = true;
     for (identity, copies) in first {
@@ -137,7 +137,7 @@ fn check_stability(
 }
 
 /// Adds the paths below `path` at which two values differ.
-fn differences(one: &Node, other: &Node, path: &str, mask: &mut Mask, found: &mut Vec<String>) {
+fn differences(one: &Node, other: &Node, path: &str, mask: &mut Masker, found: &mut Vec<String>) {
     let keys = |node: &Node| {
         node.entries()
             .iter()

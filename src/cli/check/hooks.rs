@@ -40,9 +40,8 @@ pub fn never_run(repo: &Path, helmfile: &Path) -> BTreeSet<Hook> {
 
     let mut hooks = BTreeSet::new();
     while let Some(file) = queue.pop() {
-        let Ok(text) = std::fs::read_to_string(repo.join(&file)) else {
-            continue;
-        };
+        let bytes = std::fs::read(repo.join(&file)).unwrap_or_default();
+        let text = crate::text::decode(&bytes);
         for pattern in patterns(&text) {
             let pattern = lexical(&file.with_file_name(pattern));
             let glob = GlobBuilder::new(&pattern.to_string_lossy())

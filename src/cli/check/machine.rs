@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::report::{Report, Topic};
-use crate::cli::local::{Checkout, Flags};
+use super::report::{Findings, Topic};
+use crate::checkout;
+use crate::cli::local::Flags;
 use crate::config::{KeyPolicy, SandboxMode, Scope, Settings};
 use crate::process::Spawner;
 use crate::render::Renderer;
@@ -21,7 +22,7 @@ const AWS_VARIABLES: [&str; 5] = [
 ];
 
 /// A `strict` sandbox that cannot be had is relaxed in `settings`, so that the other checks run.
-pub fn sandbox(settings: &mut Settings, report: &mut Report) {
+pub fn sandbox(settings: &mut Settings, report: &mut Findings) {
     if settings.sandbox == SandboxMode::Off {
         return report.warn(
             Topic::Sandbox,
@@ -58,8 +59,8 @@ pub fn sandbox(settings: &mut Settings, report: &mut Report) {
     }
 }
 
-pub fn work_dir(settings: &Settings, report: &mut Report) {
-    let dir = Checkout::usual_work_dir(settings);
+pub fn work_dir(settings: &Settings, report: &mut Findings) {
+    let dir = checkout::work_dir(settings, 0);
     let name = dir.display();
     match Workspace::create(&dir).and_then(|probe| is_in_memory(probe.path())) {
         Ok(true) => report.ok(Topic::Workdir, format!("{name} is in memory")),
@@ -74,7 +75,7 @@ pub fn work_dir(settings: &Settings, report: &mut Report) {
     }
 }
 
-pub fn configuration(flags: &Flags, settings: Settings, report: &mut Report) -> Option<Renderer> {
+pub fn configuration(flags: &Flags, settings: Settings, report: &mut Findings) -> Option<Renderer> {
     let file = settings.config_file.clone();
     let renderer = flags
         .renderer(settings)
@@ -117,7 +118,7 @@ pub fn configuration(flags: &Flags, settings: Settings, report: &mut Report) -> 
     Some(renderer)
 }
 
-pub async fn tools(renderer: &Renderer, report: &mut Report<'_>) {
+pub async fn tools(renderer: &Renderer, report: &mut Findings<'_>) {
     let tools = [
         (Topic::Helm, "helm", 3),
         (Topic::Helmfile, "helmfile", 1),
@@ -152,7 +153,7 @@ pub async fn tools(renderer: &Renderer, report: &mut Report<'_>) {
 }
 
 /// The AWS identity and the keys that `project` has here.
-pub async fn identity(renderer: &Renderer, project: &str, report: &mut Report<'_>) {
+pub async fn identity(renderer: &Renderer, project: &str, report: &mut Findings<'_>) {
     let mut scope = Scope::new(renderer.config(), project);
     scope.deadline = Some(Instant::now() + AWS_PATIENCE);
     if matches!(scope.policy.keys, KeyPolicy::Unlisted) {

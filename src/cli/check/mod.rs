@@ -8,9 +8,9 @@ mod report;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::local::{self, App, Flags};
+use super::local::{Flags, LocalApp};
 use crate::config::Settings;
-use report::{Report, Topic};
+use report::{Findings, Topic};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -36,16 +36,17 @@ Examples:
 Exit status: 1 if any line says fail, otherwise 0.";
 
 pub async fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
-    local::until_interrupted(async {
-        let mut report = Report::new(&args.allow, args.strict);
-        check(&args, settings, &mut report).await?;
-        report.flush().await?;
-        Ok(ExitCode::from(u8::from(report.failed())))
-    })
-    .await
+    let mut report = Findings::new(&args.allow, args.strict);
+    check(&args, settings, &mut report).await?;
+    report.flush().await?;
+    Ok(ExitCode::from(u8::from(report.failed())))
 }
 
-async fn check(args: &Args, mut settings: Settings, report: &mut Report<'_>) -> anyhow::Result<()> {
+async fn check(
+    args: &Args,
+    mut settings: Settings,
+    report: &mut Findings<'_>,
+) -> anyhow::Result<()> {
     machine::sandbox(&mut settings, report);
     machine::work_dir(&settings, report);
     let Some(renderer) = machine::configuration(&args.flags, settings, report) else {
@@ -56,11 +57,11 @@ async fn check(args: &Args, mut settings: Settings, report: &mut Report<'_>) -> 
 
     let wanted = args.path.is_some() || args.flags.application.is_some();
     let app = match wanted {
-        true => Some(App::open(&renderer, &args.flags, args.path.as_deref()).await),
+        true => Some(LocalApp::open(&renderer, &args.flags, args.path.as_deref()).await),
         false => None,
     };
     let project = match &app {
-        Some(Ok(app)) => app.project(),
+        Some(Ok(app)) => &app.application.project,
         _ => args.flags.project.as_deref().unwrap_or("default"),
     };
     machine::identity(&renderer, project, report).await;

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use clap::ValueEnum;
 
-use crate::cli::local;
+use crate::cli::output::print_text;
 
 /// What a finding is about.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -25,14 +25,14 @@ pub enum Topic {
     Random,
 }
 
-pub struct Report<'a> {
+pub struct Findings<'a> {
     allowed: &'a [Topic],
     strict: bool,
     unwritten: String,
     failed: bool,
 }
 
-impl<'a> Report<'a> {
+impl<'a> Findings<'a> {
     pub fn new(allowed: &'a [Topic], strict: bool) -> Self {
         Self {
             allowed,
@@ -74,7 +74,7 @@ impl<'a> Report<'a> {
 
     /// Prints the findings so far, ahead of a step that may take a while.
     pub async fn flush(&mut self) -> anyhow::Result<()> {
-        local::print(std::mem::take(&mut self.unwritten)).await
+        print_text(std::mem::take(&mut self.unwritten)).await
     }
 
     fn line(&mut self, level: &str, topic: Topic, text: impl Display) {

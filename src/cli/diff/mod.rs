@@ -10,7 +10,9 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use clap::ColorChoice;
 
-use super::local::{self, App, Flags, Mask, Part, Version};
+use super::local::{Flags, LocalApp, Masker, RenderedSource};
+use super::output::print_text;
+use crate::checkout::RepoState;
 use crate::config::{Env, Settings};
 use crate::manifest::{Identity, Object};
 
@@ -44,43 +46,35 @@ Exit status: 0 if nothing differs, 1 if something does, 2 on failure.";
 
 pub async fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
     let colour = wants_colour(args.color, &settings.env);
-    local::until_interrupted(async {
-        let renderer = args.flags.renderer(settings)?;
-        let app = App::open(&renderer, &args.flags, args.path.as_deref()).await?;
-        let revision = &args.revision;
-        let commit = app.checkout().version(revision).await?;
-        // In turn, so that unchanged releases come from the cache, random values included.
-        let old = app
-            .render_at(&commit, true)
-            .await
-            .with_context(|| format!("at {revision}"))?;
-        let new = app
-            .render_at(&Version::WorkTree, true)
-            .await
-            .context("in the work tree")?;
-        if old.is_empty() && new.is_empty() {
-            bail!("the app's directory exists neither at {revision} nor in the work tree");
-        }
+    let renderer = args.flags.renderer(settings)?;
+    let app = LocalApp::open(&renderer, &args.flags, args.path.as_deref()).await?;
+    let revision = &args.revision;
+    let commit = app.checkout.state_at(revision).await?;
+    // In turn, so that unchanged releases come from the cache, random values included.
+    let old = app
+        .render_at(&commit, true)
+        .await
+        .with_context(|| format!("at {revision}"))?;
+    let new = app
+        .render_at(&RepoState::WorkTree, true)
+        .await
+        .context("in the work tree")?;
+    if old.is_empty() && new.is_empty() {
+        bail!("the app's directory exists neither at {revision} nor in the work tree");
+    }
 
-        let report = compare(&old, &new, &args, colour)?;
-        drop((old, new));
-        let differs = !report.text.is_empty();
-        local::print(report.text).await?;
-        if differs {
-            let Report {
-                added,
-                changed,
-                removed,
-                ..
-            } = report;
-            let _ = writeln!(
-                io::stderr(),
-                "{added} added, {changed} changed, {removed} removed"
-            );
-        }
-        Ok(ExitCode::from(u8::from(differs)))
-    })
-    .await
+    let changes = compare(&old, &new, &args, colour)?;
+    drop((old, new));
+    let differs = !changes.text.is_empty();
+    print_text(changes.text).await?;
+    if differs {
+        let (added, changed, removed) = (changes.added, changes.changed, changes.removed);
+        let _ = writeln!(
+            io::stderr(),
+            "{added} added, {changed} changed, {removed} removed"
+        );
+    }
+    Ok(ExitCode::from(u8::from(differs)))
 }
 
 fn wants_colour(choice: ColorChoice, env: &Env) -> bool {
@@ -96,23 +90,29 @@ fn wants_colour(choice: ColorChoice, env: &Env) -> bool {
 }
 
 #[derive(Default)]
-struct Report {
+struct Changes {
     text: String,
     added: usize,
     changed: usize,
     removed: usize,
 }
 
-fn compare(old: &[Part], new: &[Part], args: &Args, colour: bool) -> anyhow::Result<Report> {
+fn compare(
+    old: &[RenderedSource],
+    new: &[RenderedSource],
+    args: &Args,
+    colour: bool,
+) -> anyhow::Result<Changes> {
+    let renders = || old.iter().chain(new).map(|it| &it.rendered);
     let mut numbers = HashMap::new();
-    let mut mask = Mask::new(old.iter().chain(new)).with_stand_in(|secret| {
+    let mut mask = Masker::new(renders()).with_stand_in(|secret| {
         let next = numbers.len();
         unified::stand_in(*numbers.entry(secret.to_owned()).or_insert(next))
     });
-    let mut names = Mask::new(old.iter().chain(new));
+    let mut names = Masker::new(renders());
     let (old, new) = (by_identity(old), by_identity(new));
 
-    let mut report = Report::default();
+    let mut changes = Changes::default();
     for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let sides = [old.get(key), new.get(key)];
         if sides[0].map(|it| it.text()) == sides[1].map(|it| it.text()) {
@@ -123,9 +123,9 @@ fn compare(old: &[Part], new: &[Part], args: &Args, colour: bool) -> anyhow::Res
         let (before, after) = (before?, after?);
         match (&before, &after) {
             _ if before == after => continue,
-            (None, _) => report.added += 1,
-            (_, None) => report.removed += 1,
-            _ => report.changed += 1,
+            (None, _) => changes.added += 1,
+            (_, None) => changes.removed += 1,
+            _ => changes.changed += 1,
         }
         let name = names.identity(key.0);
         let side = |text: Option<String>, version: &str| match text {
@@ -133,13 +133,13 @@ fn compare(old: &[Part], new: &[Part], args: &Args, colour: bool) -> anyhow::Res
             None => ("/dev/null".to_owned(), String::new()),
         };
         let sides = [side(before, &args.revision), side(after, "work tree")];
-        unified::write(&mut report.text, &sides, args.unified, colour);
+        unified::write(&mut changes.text, &sides, args.unified, colour);
     }
-    Ok(report)
+    Ok(changes)
 }
 
 /// Of duplicates the last counts, as in Argo CD. Objects without a name are told apart by position.
-fn by_identity(parts: &[Part]) -> BTreeMap<(&Identity, usize), &Object> {
+fn by_identity(parts: &[RenderedSource]) -> BTreeMap<(&Identity, usize), &Object> {
     let mut objects = BTreeMap::new();
     for object in parts.iter().flat_map(|part| &part.rendered.objects) {
         let identity = object.identity();
@@ -153,7 +153,7 @@ fn by_identity(parts: &[Part]) -> BTreeMap<(&Identity, usize), &Object> {
 }
 
 /// The object without what Argo CD ignores: comments, quoting and the order of keys.
-fn comparable(object: &Object, mask: &mut Mask) -> anyhow::Result<String> {
+fn comparable(object: &Object, mask: &mut Masker) -> anyhow::Result<String> {
     let mut root = object.parse()?;
     root.normalize();
     mask.object(&mut root, object.identity());

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use similar::{DiffOp, DiffTag, TextDiff};
 
-use crate::cli::local::Mask;
+use crate::cli::local::Masker;
 
 /// Brackets a stand-in's number. It is a noncharacter, which Unicode keeps for such internal use.
 const BRACKET: char = '\u{fdd0}';
@@ -91,7 +91,7 @@ fn shown(line: &str, has_changed: impl Fn(&str) -> bool) -> String {
     let piece = |(index, piece)| match index % 2 {
         0 => piece,
         _ if has_changed(piece) => CHANGED,
-        _ => Mask::TEXT,
+        _ => Masker::TEXT,
     };
     line.split(BRACKET).enumerate().map(piece).collect()
 }

@@ -47,7 +47,7 @@ pub async fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
         Command::Login { region } => {
             let login = mint(&settings, region.as_deref(), LOGIN_DEADLINE).await?;
             let line = Zeroizing::new(format!("{USER}:{}\n", login.token.expose_secret()));
-            super::print(line.as_bytes()).context("cannot write the token")?;
+            super::output::print(line.as_bytes()).context("cannot write the token")?;
         }
         Command::Secret(args) => secret::run(args, &settings).await?,
     }

@@ -79,7 +79,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<()> {
     let cause = match outcome {
         Ok(Ok(done)) => {
             let line = format!("secret {namespace}/{name} {done}\n");
-            return Ok(super::super::print(line.as_bytes())?);
+            return Ok(crate::cli::output::print(line.as_bytes())?);
         }
         Ok(Err(error)) => explain(&error),
         Err(_) => format!("Kubernetes did not answer within {} s", DEADLINE.as_secs()),

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use crate::argocd::{Cluster, Overrides, kube_version};
 use crate::config::Settings;
 use crate::render::{Failure, Mode, Renderer};
 
@@ -45,6 +46,23 @@ pub struct Flags {
 }
 
 impl Flags {
+    pub fn overrides(&self) -> Overrides {
+        let api_versions: Vec<_> = self.api_versions.iter().map(|it| it.trim()).collect();
+        Overrides {
+            name: self.app.clone(),
+            project: self.project.clone(),
+            cluster: Cluster {
+                namespace: self.namespace.clone(),
+                kube_version: self.kube_version.clone(),
+                api_versions: api_versions.join(","),
+            },
+            parameters: self.parameters.clone(),
+            env: self.env.clone(),
+            source: self.source,
+            argocd_namespace: self.argocd_namespace.clone(),
+        }
+    }
+
     /// The pipeline, under the rules that were asked for.
     pub fn renderer(&self, settings: Settings) -> Result<Renderer, Failure> {
         let mode = if self.sandbox {
@@ -60,17 +78,5 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.into())),
         _ => Err("write NAME=VALUE (a helmfile's environment is -p environment=NAME)"),
-    }
-}
-
-/// Only the numbers, as Argo CD passes them on: `v1.30.4-eks-1` is `1.30.4`.
-pub(super) fn kube_version(text: &str) -> Result<String, &'static str> {
-    let text = text.trim().trim_start_matches(['v', 'V']);
-    let numbers = text.split(['-', '+']).next().unwrap_or_default();
-    let is_number = |part: &str| part.parse::<u32>().is_ok();
-    if (2..=3).contains(&numbers.split('.').count()) && numbers.split('.').all(is_number) {
-        Ok(numbers.to_owned())
-    } else {
-        Err("write a version such as 1.31 or 1.31.2")
     }
 }

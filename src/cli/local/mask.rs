@@ -1,29 +1,27 @@
 //! Hides secrets in objects, and leaves the text around them readable.
 
-use super::Part;
 use crate::manifest::{Content, Identity, Node, Scalar};
+use crate::render::Rendered;
 use crate::secrets::{Redactor, replace_ranges};
 
 /// Holds a whole earlier copy of the object.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Replaces each secret by what `stand_in` returns for it.
-pub struct Mask<'a> {
+pub struct Masker<'a> {
     redactors: Vec<Redactor>,
     stand_in: Box<dyn FnMut(&str) -> String + 'a>,
 }
 
-impl<'a> Mask<'a> {
+impl<'a> Masker<'a> {
     /// What people see in place of a secret.
     pub const TEXT: &'static str = "<masked>";
 
-    /// Hides all that was decrypted for any of `parts`.
-    pub fn new<'p>(parts: impl IntoIterator<Item = &'p Part>) -> Self {
+    /// Hides all that was decrypted for any of `renders`.
+    pub fn new<'r>(renders: impl IntoIterator<Item = &'r Rendered>) -> Self {
+        let redactors = renders.into_iter().map(|it| it.redactor.clone());
         Self {
-            redactors: parts
-                .into_iter()
-                .map(|part| part.rendered.redactor.clone())
-                .collect(),
+            redactors: redactors.collect(),
             stand_in: Box::new(|_| Self::TEXT.to_owned()),
         }
     }
@@ -139,7 +137,7 @@ mod tests {
             ("sha: nginx@sha256:0123abcd", false),
         ] {
             let mut node = crate::manifest::parse_file(text).unwrap().remove(0);
-            Mask::new([]).node(&mut node, false);
+            Masker::new([]).node(&mut node, false);
             assert_eq!(!node.to_yaml().contains("0123abc"), hidden, "{text}");
         }
     }

@@ -9,80 +9,74 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::super::policy;
-use super::{Failure, Keys, Question, Throwaway, Unwrapped};
+use super::age::Throwaway;
+use super::provider::{Attempt, KeyError, Means, Provider, Unwrapped};
 use crate::config::Scope;
+use crate::digest::Fields;
 use crate::repositories;
 use crate::sops::ServiceKey;
 use crate::telemetry::Phase;
+use crate::{process, text};
 
 const STUB: &str = "stub.json";
 const RULES: &str = "rules.yaml";
+/// The starts of the variables that would give sops other keys.
+const FOREIGN: [&str; 3] = ["AWS_", "SOPS_AGE_", "SOPS_KEYSERVICE"];
 /// sops demands these times, and does nothing with them here.
 const ANY_TIME: &str = "2020-01-01T00:00:00Z";
 
-impl Keys {
-    pub(super) async fn hand_over(
-        &self,
-        scope: &Scope,
-        key: &ServiceKey,
-    ) -> Result<Unwrapped, Failure> {
-        let ask = Box::pin(self.run_sops(scope, key));
-        self.cache.get(scope, question(scope, key)?, ask).await
+impl Provider for &ServiceKey {
+    fn open<'a>(&'a self, means: &'a Means, scope: &'a Scope) -> Attempt<'a, Unwrapped> {
+        Box::pin(async move {
+            policy::service_key(scope, self)?;
+            run_sops(means, scope, self).await.map_err(KeyError::Broken)
+        })
     }
 
-    async fn run_sops(&self, scope: &Scope, key: &ServiceKey) -> Result<Unwrapped, Failure> {
-        if is_link_local(&key.id) {
-            return Err(Failure::Other(
-                "its address is link-local, which is never contacted".into(),
-            ));
-        }
-        let program = which::which_in("sops", self.env.get("PATH"), "/").map_err(|_| {
-            Failure::Other("this key service needs the `sops` program, and there is none on PATH; install it beside Tiphys".into())
-        })?;
-        let _step = scope
-            .progress
-            .step(Phase::Decrypt, format!("sops, for a {} key", key.service));
-        let fault = |error: std::io::Error| {
-            Failure::Other(format!("cannot prepare files for sops: {}", error.kind()))
-        };
-        let parent = self
-            .env
-            .path("ARGOCD_CMP_WORKDIR")
-            .or_else(|| self.env.path("TMPDIR"));
-        let directory = tempfile::Builder::new()
-            .prefix("tiphys-")
-            .tempdir_in(parent.unwrap_or_else(|| "/tmp".into()))
-            .map_err(fault)?;
-        let throwaway = Throwaway::generate();
-        write_stub(directory.path(), key, &throwaway).map_err(fault)?;
-
-        let foreign = |name: &str| {
-            ["AWS_", "SOPS_AGE_", "SOPS_KEYSERVICE"]
-                .iter()
-                .any(|start| name.starts_with(start))
-        };
-        let env = self.env.iter().filter(|(name, _)| !foreign(name));
-        let env = env.chain([("SOPS_DISABLE_VERSION_CHECK", "1")]).collect();
-        let args = ["--config", RULES, "updatekeys", "--yes", STUB];
-        let output = self.run(program, &args, env, directory.path().into()).await;
-        let output = output.map_err(Failure::Other)?;
-        if !output.status.success() {
-            let cause = cause(&String::from_utf8_lossy(&output.stderr));
-            return Err(Failure::Other(format!("sops failed: {cause}")));
-        }
-        let stub = std::fs::read(directory.path().join(STUB)).map_err(fault)?;
-        let stub: Value = serde_json::from_slice(&stub).unwrap_or_default();
-        let enc = stub["sops"]["age"][0]["enc"].as_str();
-        enc.and_then(|enc| throwaway.unwrap(enc)).ok_or_else(|| {
-            Failure::Other("sops gave no data key; it must be version 3.7 or later".into())
+    fn question<'a>(&'a self, _: &'a Means, scope: &'a Scope) -> Attempt<'a, Option<Fields>> {
+        Box::pin(async move {
+            policy::service_key(scope, self)?;
+            let key = Fields::default().with(self.service).with(&self.enc);
+            Ok(Some(key.with_pairs(self.fields.iter().cloned())))
         })
     }
 }
 
-/// Refuses a key that the project may not use.
-pub fn question(scope: &Scope, key: &ServiceKey) -> Result<Question, Failure> {
-    policy::service_key(scope, key)?;
-    Ok(Question::new(scope, key))
+async fn run_sops(means: &Means, scope: &Scope, key: &ServiceKey) -> Result<Unwrapped, String> {
+    if is_link_local(&key.id) {
+        return Err("its address is link-local, which is never contacted".into());
+    }
+    let env = &means.env;
+    let program = process::find("sops", env).ok_or(
+        "this key service needs the `sops` program, and there is none on PATH; install it beside Tiphys",
+    )?;
+    let _step = scope
+        .progress
+        .step(Phase::Decrypt, format!("sops, for a {} key", key.service));
+    let fault = |error: std::io::Error| format!("cannot prepare files for sops: {}", error.kind());
+    let parent = env.path("ARGOCD_CMP_WORKDIR").or(env.path("TMPDIR"));
+    let directory = tempfile::Builder::new()
+        .prefix("tiphys-")
+        .tempdir_in(parent.unwrap_or_else(|| "/tmp".into()))
+        .map_err(fault)?;
+    let throwaway = Throwaway::generate();
+    write_stub(directory.path(), key, &throwaway).map_err(fault)?;
+
+    let foreign = |name: &str| FOREIGN.iter().any(|start| name.starts_with(start));
+    let env = env.iter().filter(|(name, _)| !foreign(name));
+    let env = env.chain([("SOPS_DISABLE_VERSION_CHECK", "1")]).collect();
+    let args = ["--config", RULES, "updatekeys", "--yes", STUB];
+    let cwd = directory.path().to_owned();
+    let output = means.run(program, &args, env, cwd).await?;
+    if !output.status.success() {
+        let cause = cause(&text::decode(&output.stderr));
+        return Err(format!("sops failed: {cause}"));
+    }
+    let stub = std::fs::read(directory.path().join(STUB)).map_err(fault)?;
+    let stub: Value = serde_json::from_slice(&stub).unwrap_or_default();
+    let enc = stub["sops"]["age"][0]["enc"].as_str();
+    let unwrapped = enc.and_then(|enc| throwaway.unwrap(enc));
+    Ok(unwrapped.ok_or("sops gave no data key; it must be version 3.7 or later")?)
 }
 
 fn write_stub(directory: &Path, key: &ServiceKey, throwaway: &Throwaway) -> std::io::Result<()> {

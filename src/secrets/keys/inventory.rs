@@ -1,53 +1,38 @@
 //! The local keys that a project has, for `tiphys check`.
 
-use super::super::{Error, policy};
-use super::{Keys, age, key_file, pgp};
-use crate::config::Scope;
+use super::{age, key_file, pgp};
+use crate::config::{Env, Scope};
 
-impl Keys {
-    pub fn inventory(&self, scope: &Scope) -> Vec<Result<String, Error>> {
-        let mut lines = Vec::new();
-        let mut list = |kind, origin: String, keys: Result<Vec<String>, String>| match keys {
-            Ok(keys) => lines.extend(
-                keys.iter()
-                    .map(|key| Ok(format!("{kind} key {key} from {origin}"))),
-            ),
-            Err(cause) => lines.push(Err(Error::KeySource {
-                kind,
-                origin,
-                cause,
-            })),
-        };
-        if let Ok(granted) =
-            policy::local_keys(scope, "ageKeyFiles", |project| &project.age_key_files)
-        {
-            let mut files = granted.files.to_vec();
-            if granted.environment {
-                // Keys in ~/.ssh are left out: most are not meant for SOPS.
-                files.extend(age::environment_files(&self.env, false));
-                if let Some(keys) = self.env.get("SOPS_AGE_KEY") {
-                    list("age", "SOPS_AGE_KEY".into(), age::describe(keys.as_bytes()));
-                }
-                for name in ["SOPS_AGE_KEY_CMD", "SOPS_AGE_SSH_PRIVATE_KEY_CMD"] {
-                    if self.env.get(name).is_some() {
-                        list("age", name.into(), Ok(vec!["on demand".into()]));
-                    }
-                }
-            }
-            for path in files {
-                let keys = key_file::read(&path).and_then(|keys| age::describe(&keys));
-                list("age", path.display().to_string(), keys);
+/// A file or a variable that holds no age or PGP key that can be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0} keys in {1}: {2}")]
+pub struct UnusableKeys(&'static str, String, String);
+
+pub fn list(env: &Env, scope: &Scope) -> Vec<Result<String, UnusableKeys>> {
+    let mut lines = Vec::new();
+    let mut list = |kind, origin: &str, keys: Result<Vec<String>, String>| {
+        let line = |key| Ok(format!("{kind} key {key} from {origin}"));
+        match keys {
+            Ok(keys) => lines.extend(keys.into_iter().map(line)),
+            Err(cause) => lines.push(Err(UnusableKeys(kind, origin.into(), cause))),
+        }
+    };
+    // Keys in ~/.ssh are left out: most are not meant for SOPS.
+    if let Ok(granted) = age::granted(env, scope, false) {
+        for (name, value) in age::variables(env, &granted) {
+            match name.ends_with("_CMD") {
+                true => list("age", name, Ok(vec!["on demand".into()])),
+                false => list("age", name, age::describe(value.as_bytes())),
             }
         }
-        if let Ok(granted) =
-            policy::local_keys(scope, "pgpKeyFiles", |project| &project.pgp_key_files)
-        {
-            let shared = pgp::environment_files(&self.env).filter(|_| granted.environment);
-            for path in granted.files.iter().cloned().chain(shared) {
-                let keys = key_file::read(&path).and_then(|keys| pgp::describe(&keys));
-                list("PGP", path.display().to_string(), keys);
-            }
+        for path in granted.files {
+            let keys = key_file::read(&path).and_then(|keys| age::describe(&keys));
+            list("age", &path.to_string_lossy(), keys);
         }
-        lines
     }
+    for path in pgp::granted(env, scope).into_iter().flat_map(|it| it.files) {
+        let keys = key_file::read(&path).and_then(|keys| pgp::describe(&keys));
+        list("PGP", &path.to_string_lossy(), keys);
+    }
+    lines
 }

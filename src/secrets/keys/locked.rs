@@ -2,53 +2,32 @@
 
 use std::fmt::Write;
 
-use super::super::policy::Refusal;
-use crate::aws;
+use super::provider::KeyError;
 use crate::sops::{self, Metadata, WrappedKey};
 
 /// An error has 4 KiB, so a file with dozens of recipients is cut short.
 const MAX_SHOWN: usize = 8;
-
-/// Why one key did not work.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error(transparent)]
-    Aws(#[from] aws::Error),
-    /// Somebody else's key: the usual state of most of a file's recipients.
-    #[error("{0}")]
-    NotHeld(String),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl Failure {
-    pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Aws(error) if error.is_passing())
-    }
-}
 
 /// What became of each key of a file that did not open.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{report}")]
 pub struct Locked {
     report: String,
-    refused_key: Option<String>,
+    /// A key that the project's policy kept from being tried.
+    pub(crate) refused_key: Option<String>,
 }
 
 impl Locked {
-    pub(super) fn new<'a>(
+    pub(super) fn new(
         metadata: &Metadata,
         opened: usize,
-        failures: impl Iterator<Item = (usize, &'a WrappedKey, Failure)>,
+        mut failures: Vec<(usize, &WrappedKey, KeyError)>,
     ) -> Self {
-        let mut failures: Vec<_> = failures.collect();
         // The likeliest cause first, and the rest in an order that no cache changes.
         failures.sort_by_cached_key(|(group, key, failure)| {
             let local = matches!(key, WrappedKey::Age { .. } | WrappedKey::Pgp { .. });
             (
-                matches!(failure, Failure::NotHeld(_)),
+                matches!(failure, KeyError::NotHeld(_)),
                 local,
                 *group,
                 label(key),
@@ -77,7 +56,7 @@ impl Locked {
         }
         let refused = failures
             .iter()
-            .find(|(.., failure)| matches!(failure, Failure::Refused(_)));
+            .find(|(.., failure)| matches!(failure, KeyError::Refused(_)));
         Self {
             report,
             refused_key: refused.map(|(_, key, _)| label(key)),
@@ -89,11 +68,6 @@ impl Locked {
             report: cause.to_string(),
             refused_key: None,
         }
-    }
-
-    /// A key that the project's policy kept from being tried.
-    pub fn refused_key(&self) -> Option<&str> {
-        self.refused_key.as_deref()
     }
 }
 

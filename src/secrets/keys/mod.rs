@@ -8,31 +8,24 @@ mod key_file;
 mod kms;
 mod locked;
 mod pgp;
+mod provider;
 
 pub use self::age::Throwaway;
+pub use inventory::UnusableKeys;
 pub use locked::Locked;
+pub use provider::Means;
 
-use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use zeroize::Zeroizing;
-
-use crate::aws::{Aws, Backoff};
-use crate::config::{Env, Scope};
-use crate::process::{Command, Output, Spawner};
+use crate::aws::Backoff;
+use crate::config::Scope;
 use crate::sops::{self, DataKey, Metadata, WrappedKey};
-use cache::{DataKeyCache, Question};
-use locked::Failure;
-
-/// A data key, or one group's share of it.
-type Unwrapped = Zeroizing<Vec<u8>>;
+use cache::DataKeyCache;
+use provider::{KeyError, Provider, Unwrapped};
 
 /// Everything that can unwrap a data key.
 pub struct Keys {
-    env: Env,
-    aws: Aws,
-    spawner: Spawner,
+    means: Means,
     cache: LazyLock<DataKeyCache>,
 }
 
@@ -43,20 +36,32 @@ pub struct Unlocked {
     pub opened_by: String,
 }
 
-/// One of a file's keys, and what has become of it.
-struct Candidate<'a> {
-    group: usize,
-    key: &'a WrappedKey,
-    failure: Option<Failure>,
+fn provider(key: &WrappedKey) -> Box<dyn Provider + '_> {
+    match key {
+        WrappedKey::Age { recipient, enc } => Box::new(age::Stanza { recipient, enc }),
+        WrappedKey::Pgp { enc, .. } => Box::new(pgp::Armored(enc)),
+        WrappedKey::Kms(key) => Box::new(key),
+        WrappedKey::Service(key) => Box::new(key),
+    }
 }
 
 impl Keys {
-    pub fn new(env: &Env, aws: Aws, spawner: Spawner) -> Self {
-        Self {
-            env: env.clone(),
-            aws,
-            spawner,
-            cache: LazyLock::new(DataKeyCache::new),
+    pub fn new(means: Means) -> Self {
+        let cache: LazyLock<_> = LazyLock::new(DataKeyCache::new);
+        Self { means, cache }
+    }
+
+    pub fn inventory(&self, scope: &Scope) -> Vec<Result<String, UnusableKeys>> {
+        inventory::list(&self.means.env, scope)
+    }
+
+    /// One attempt at one wrapped key: the project's policy, then the cache, then its provider.
+    pub async fn open(&self, scope: &Scope, key: &WrappedKey) -> Result<Unwrapped, KeyError> {
+        let provider = provider(key);
+        let ask = provider.open(&self.means, scope);
+        match provider.question(&self.means, scope).await? {
+            Some(question) => self.cache.get(scope, question, ask).await,
+            None => ask.await,
         }
     }
 
@@ -67,113 +72,62 @@ impl Keys {
         scope: &Scope,
         metadata: &Metadata,
     ) -> Result<Arc<Unlocked>, Locked> {
-        let mut candidates = self.candidates(scope, metadata).await;
+        let size = if metadata.groups.len() > 1 { 33 } else { 32 };
+        let mut untried = self.in_order(scope, metadata).await;
         let mut shares: Vec<(usize, &WrappedKey, Unwrapped)> = Vec::new();
+        let mut failures: Vec<(usize, &WrappedKey, KeyError)> = Vec::new();
         let mut backoff = Backoff::new(scope);
         loop {
-            for candidate in &mut candidates {
-                let open = shares.iter().any(|(group, ..)| *group == candidate.group);
-                if open
-                    || candidate
-                        .failure
-                        .as_ref()
-                        .is_some_and(|failure| !failure.is_passing())
-                {
+            for (group, key) in untried {
+                if shares.iter().any(|(open, ..)| *open == group) {
                     continue;
                 }
-                let size = if metadata.groups.len() > 1 { 33 } else { 32 };
-                match self.unwrap(scope, candidate.key).await {
+                match self.open(scope, key).await {
                     Ok(share) if share.len() == size => {
-                        shares.push((candidate.group, candidate.key, share))
+                        shares.push((group, key, share));
+                        failures.retain(|(other, ..)| *other != group);
                     }
-                    Ok(_) => {
-                        candidate.failure = Some(Failure::Other(sops::Error::DataKey.to_string()))
+                    wrong => {
+                        let misfit = || KeyError::Broken(sops::Error::DataKey.to_string());
+                        failures.push((group, key, wrong.err().unwrap_or_else(misfit)));
                     }
-                    Err(failure) => candidate.failure = Some(failure),
                 }
                 if shares.len() == metadata.threshold {
                     return join(&shares).map(Arc::new).map_err(Locked::damaged);
                 }
             }
-            candidates
-                .retain(|candidate| shares.iter().all(|(group, ..)| *group != candidate.group));
-            let hope = candidates
-                .iter()
-                .filter_map(|c| c.failure.as_ref())
-                .any(Failure::is_passing);
-            if !hope || !backoff.wait().await {
-                let failures = candidates
-                    .into_iter()
-                    .filter_map(|c| Some((c.group, c.key, c.failure?)));
+            if !failures.iter().any(|it| it.2.is_passing()) || !backoff.wait().await {
                 return Err(Locked::new(metadata, shares.len(), failures));
             }
+            let passing = failures.extract_if(.., |it| it.2.is_passing());
+            untried = passing.map(|(group, key, _)| (group, key)).collect();
         }
     }
 
-    /// In sops's order: local keys first. Among remote keys, one whose answer is cached comes first.
-    async fn candidates<'a>(&self, scope: &Scope, metadata: &'a Metadata) -> Vec<Candidate<'a>> {
-        let order = self.env.get("SOPS_DECRYPTION_ORDER").unwrap_or("age,pgp");
+    /// Each key with its group, in sops's order: local keys first. Among remote keys, one whose
+    /// answer is cached comes first.
+    async fn in_order<'a>(
+        &self,
+        scope: &Scope,
+        file: &'a Metadata,
+    ) -> Vec<(usize, &'a WrappedKey)> {
+        let order = self.means.env.get("SOPS_DECRYPTION_ORDER");
         let mut ranked = Vec::new();
-        for (group, keys) in metadata.groups.iter().enumerate() {
+        for (group, keys) in file.groups.iter().enumerate() {
             for key in keys {
-                let place = order
-                    .split(',')
-                    .position(|kind| kind.trim().eq_ignore_ascii_case(key.kind()));
-                let question = match key {
-                    WrappedKey::Kms(key) => self.kms_question(scope, key).await,
-                    WrappedKey::Service(key) => hand_over::question(scope, key).ok(),
-                    WrappedKey::Age { .. } | WrappedKey::Pgp { .. } => None,
+                let mut kinds = order.unwrap_or("age,pgp").split(',');
+                let place = kinds.position(|kind| kind.trim().eq_ignore_ascii_case(key.kind()));
+                let cached = match provider(key).question(&self.means, scope).await {
+                    Ok(Some(question)) => self.cache.prepare(scope, question).await,
+                    _ => false,
                 };
-                let cached = match question {
-                    Some(question) => self.cache.prepare(scope, &question).await,
-                    None => false,
-                };
-                let rank = (
-                    place.unwrap_or(usize::MAX),
-                    !cached,
-                    matches!(key, WrappedKey::Service(_)),
-                );
-                ranked.push((
-                    rank,
-                    Candidate {
-                        group,
-                        key,
-                        failure: None,
-                    },
-                ));
+                let by_sops = matches!(key, WrappedKey::Service(_));
+                let rank = (place.unwrap_or(usize::MAX), !cached, by_sops);
+                ranked.push((rank, (group, key)));
             }
         }
         ranked.sort_by_key(|(rank, _)| *rank);
-        ranked.into_iter().map(|(_, candidate)| candidate).collect()
-    }
-
-    async fn unwrap(&self, scope: &Scope, key: &WrappedKey) -> Result<Unwrapped, Failure> {
-        match key {
-            WrappedKey::Age { recipient, enc } => self.unwrap_age(scope, recipient, enc).await,
-            WrappedKey::Pgp { enc, .. } => self.unwrap_pgp(scope, enc).await,
-            WrappedKey::Kms(key) => self.unwrap_kms(scope, key).await,
-            WrappedKey::Service(key) => self.hand_over(scope, key).await,
-        }
-    }
-
-    /// Runs one of the operator's programs, without a sandbox.
-    async fn run(
-        &self,
-        program: PathBuf,
-        args: &[impl AsRef<OsStr>],
-        env: Env,
-        cwd: PathBuf,
-    ) -> Result<Output, String> {
-        let command = Command {
-            program,
-            args: args.iter().map(|arg| arg.as_ref().to_owned()).collect(),
-            env,
-            cwd,
-            max_output: Some(1 << 20),
-            ..Command::default()
-        };
-        let output = self.spawner.run(command).await;
-        output.map_err(|error| error.to_string())
+        ranked.into_iter().map(|(_, key)| key).collect()
     }
 }
 

@@ -5,52 +5,40 @@ use std::path::PathBuf;
 use pgp::composed::{DecryptionOptions, Deserializable, Message, SignedSecretKey, TheRing};
 use pgp::types::{KeyDetails, Password};
 
-use super::super::policy;
-use super::key_file::{self, DAMAGED, Search};
-use super::{Failure, Keys, Unwrapped, age};
+use super::super::policy::{self, LocalKeys, Refusal};
+use super::key_file::{self, DAMAGED, Search, read_key};
+use super::provider::{Attempt, Means, Provider, Unwrapped};
 use crate::config::{Env, Scope};
 
+const REMEDY: &str = "list the output of `gpg --export-secret-keys` in TIPHYS_PGP_KEY_FILES";
 const NO_KEY: &str = "it holds no PGP secret key";
 const LOCKED: &str =
     "a key in it has a passphrase, which Tiphys cannot ask for; export it without one";
 
-impl Keys {
-    pub(super) async fn unwrap_pgp(&self, scope: &Scope, enc: &str) -> Result<Unwrapped, Failure> {
-        let granted = policy::local_keys(scope, "pgpKeyFiles", |project| &project.pgp_key_files)?;
-        let mut files = granted.files.to_vec();
-        if granted.environment {
-            files.extend(environment_files(&self.env));
-        }
-        let is_whole = |enc: &str| Message::from_armor(enc.as_bytes()).is_ok();
-        let (found, search) =
-            Search::files(files, key_file::tidy(enc), is_whole, open_with).await?;
-        found.ok_or_else(|| {
-            let remedy = granted.remedy.as_deref();
-            search.failure(
-                "PGP",
-                remedy.unwrap_or(
-                    "list the output of `gpg --export-secret-keys` in TIPHYS_PGP_KEY_FILES",
-                ),
-            )
+/// A data key as an armored PGP message.
+pub struct Armored<'a>(pub &'a str);
+
+impl Provider for Armored<'_> {
+    fn open<'a>(&'a self, means: &'a Means, scope: &'a Scope) -> Attempt<'a, Unwrapped> {
+        Box::pin(async move {
+            let granted = granted(&means.env, scope)?;
+            let is_whole = |enc: &str| Message::from_armor(enc.as_bytes()).is_ok();
+            let search = Search::files(&granted, self.0, is_whole, open_with).await?;
+            search.finish("PGP", granted.remedy.as_deref().unwrap_or(REMEDY))
         })
     }
 }
 
-pub fn environment_files(env: &Env) -> impl Iterator<Item = PathBuf> {
-    let listed = env
-        .get("TIPHYS_PGP_KEY_FILES")
-        .unwrap_or_default()
-        .split(':')
-        .map(str::trim);
+pub fn granted(env: &Env, scope: &Scope) -> Result<LocalKeys, Refusal> {
+    let listed = env.get("TIPHYS_PGP_KEY_FILES").unwrap_or_default();
+    let listed = listed.split(':').map(str::trim).filter(|it| !it.is_empty());
     let home = env
         .path("GNUPGHOME")
         .or_else(|| Some(env.path("HOME")?.join(".gnupg")));
     let ring = home.map(|home| home.join("secring.gpg"));
     let ring = ring.filter(|ring| ring.metadata().is_ok_and(|ring| ring.len() > 0));
-    listed
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from)
-        .chain(ring)
+    let shared = listed.map(PathBuf::from).chain(ring);
+    policy::local_keys(scope, "pgpKeyFiles", |it| &it.pgp_key_files, shared)
 }
 
 /// Every secret key in a binary export, or in any number of armored ones.
@@ -113,7 +101,7 @@ fn open_with(keys: &[u8], enc: &str) -> Result<Option<Unwrapped>, String> {
     let (message, _) = Message::from_armor(enc.as_bytes()).map_err(|_| DAMAGED)?;
     match message.decrypt_the_ring(ring, true) {
         Ok((message, _)) => {
-            let key = message.decompress().ok().and_then(age::read_key);
+            let key = message.decompress().ok().and_then(read_key);
             key.map(Some).ok_or_else(|| DAMAGED.into())
         }
         Err(_) if keys.iter().any(has_passphrase) => Err(LOCKED.into()),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use zeroize::Zeroizing;
 
 /// Undoes an escape at the start of some text, and says how many bytes it read and wrote.
-type Step = fn(&[u8], &mut [u8; 4]) -> Option<(usize, usize)>;
+type Undo = fn(&[u8], &mut [u8; 4]) -> Option<(usize, usize)>;
 
 /// What a stretch of text stands for.
 pub struct Reading {
@@ -20,7 +20,7 @@ impl Reading {
     /// Calls `visit` with every reading that differs from `source`.
     pub fn each(source: &[u8], mut visit: impl FnMut(&Self)) {
         for (triggers, step) in [
-            (&b"\\"[..], unescape as Step),
+            (&b"\\"[..], unescape as Undo),
             (b"%'", unquote),
             (b"+", unquery),
             (b"&", unhtml),
@@ -66,7 +66,7 @@ impl Reading {
         self.sources.push(source.start as u32..source.end as u32);
     }
 
-    fn rewrite(source: &[u8], step: Step) -> Option<Self> {
+    fn rewrite(source: &[u8], step: Undo) -> Option<Self> {
         let mut reading = Self::new(source.len(), false);
         let mut at = 0;
         while at < source.len() {

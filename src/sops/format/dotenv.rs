@@ -1,10 +1,9 @@
 //! dotenv as sops knows it: no quoting, no `export`, `\n` for a line break.
 
-use super::super::Error;
 use super::super::buffer::Buffer;
 use super::super::cipher::MARKER;
-use super::super::tree::{Budget, Item, Node};
-use super::{flat, syntax};
+use super::super::error::{Error, syntax};
+use super::super::tree::{Budget, Item, Node, flat};
 
 pub fn read(text: &str, mut budget: Budget) -> Result<Vec<Item>, Error> {
     let mut items = Vec::new();

@@ -3,10 +3,9 @@
 //! The tree has one map per section. In it a comment follows the key that it describes, and a
 //! comment before the first key describes the section.
 
-use super::super::Error;
 use super::super::buffer::Buffer;
-use super::super::tree::{Budget, Item, Node, entries};
-use super::{flat, syntax};
+use super::super::error::{Error, syntax};
+use super::super::tree::{Budget, Item, Node, entries, flat};
 
 const DEFAULT: &str = "DEFAULT";
 const QUOTES: [&str; 3] = ["\"\"\"", "`", "\""];

@@ -1,13 +1,12 @@
 //! JSON, with exact numbers, repeated keys and line numbers, none of which serde_json's tree keeps.
 
-use super::super::Error;
 use super::super::buffer::Buffer;
-use super::super::scalar::{Kind, Scalar, shortest};
+use super::super::error::{Error, syntax};
+use super::super::scalar::{Scalar, ScalarKind, shortest};
 use super::super::tree::{Budget, Item, Node, entries};
-use super::syntax;
 
 pub fn read(text: &str, budget: Budget) -> Result<Vec<Item>, Error> {
-    let mut reader = Reader {
+    let mut reader = JsonReader {
         rest: text,
         line: 1,
         budget,
@@ -20,13 +19,13 @@ pub fn read(text: &str, budget: Budget) -> Result<Vec<Item>, Error> {
     }
 }
 
-struct Reader<'a> {
+struct JsonReader<'a> {
     rest: &'a str,
     line: usize,
     budget: Budget,
 }
 
-impl Reader<'_> {
+impl JsonReader<'_> {
     fn fault(&self, cause: &str) -> Error {
         syntax("JSON", self.line, cause)
     }
@@ -129,9 +128,13 @@ fn write_collection(items: &[Item], map: bool, depth: usize, out: &mut Buffer) {
             Node::Map(items) => write_collection(items, true, depth + 1, out),
             Node::List(items) => write_collection(items, false, depth + 1, out),
             Node::Scalar(scalar) => match scalar.kind {
-                Kind::Float if scalar.number().is_finite() => out.push(float(scalar.number())),
-                Kind::Int | Kind::Bool => out.push(scalar.printed()),
-                Kind::String | Kind::Time | Kind::Float => write_string(&scalar.text, out),
+                ScalarKind::Float if scalar.number().is_finite() => {
+                    out.push(float(scalar.number()))
+                }
+                ScalarKind::Int | ScalarKind::Bool => out.push(scalar.printed()),
+                ScalarKind::String | ScalarKind::Time | ScalarKind::Float => {
+                    write_string(&scalar.text, out)
+                }
             },
         }
     }

@@ -7,8 +7,9 @@ mod yaml_read;
 mod yaml_write;
 
 use super::buffer::Buffer;
-use super::tree::{Budget, Bytes, Entry, Item, Node, entries};
-use super::{Error, Limits};
+use super::scalar::Bytes;
+use super::tree::{Budget, Entry, Item, Node, entries, flat};
+use super::{Bounds, Error};
 use yaml_write::Style;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +24,7 @@ pub enum Format {
 
 impl Format {
     /// Each document's top-level map.
-    pub fn read(self, text: &str, limits: Limits) -> Result<Vec<Vec<Item>>, Error> {
+    pub fn read(self, text: &str, limits: Bounds) -> Result<Vec<Vec<Item>>, Error> {
         let budget = Budget::new(limits);
         let document = match self {
             Self::Yaml => return yaml_read::read(text, budget),
@@ -52,7 +53,7 @@ impl Format {
     }
 
     /// As sops writes it.
-    pub fn write(self, documents: &[Vec<Item>], limits: Limits) -> Result<Bytes, Error> {
+    pub fn write(self, documents: &[Vec<Item>], limits: Bounds) -> Result<Bytes, Error> {
         let mut out = Buffer::new(limits);
         let first = documents.first().map_or(&[][..], Vec::as_slice);
         match self {
@@ -66,7 +67,7 @@ impl Format {
     }
 
     /// As a value file.
-    pub fn write_values(self, documents: &[Vec<Item>], limits: Limits) -> Result<Bytes, Error> {
+    pub fn write_values(self, documents: &[Vec<Item>], limits: Bounds) -> Result<Bytes, Error> {
         let style = match self {
             Self::Binary => return self.write(documents, limits),
             Self::Yaml => Style::Quoted,
@@ -75,22 +76,5 @@ impl Format {
         let mut out = Buffer::new(limits);
         yaml_write::write(documents, style, &mut out);
         out.finish()
-    }
-}
-
-/// A value in a format that has only text.
-fn flat(node: &Node) -> Bytes {
-    match node {
-        Node::Scalar(scalar) => scalar.printed(),
-        Node::Null | Node::List(_) | Node::Map(_) => Bytes::default(),
-    }
-}
-
-fn syntax(format: &'static str, line: usize, cause: &str) -> Error {
-    let cause = cause.to_owned();
-    Error::Syntax {
-        format,
-        line,
-        cause,
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Options, Parser, Placement, Span, StructureStyle, Tag};
 
-use super::super::Error;
-use super::super::scalar::{Kind, Scalar, resolve};
+use super::super::error::{Error, syntax};
+use super::super::resolve::resolve;
+use super::super::scalar::{Scalar, ScalarKind};
 use super::super::tree::{Budget, Item, Node};
-use super::syntax;
 
 pub fn read(text: &str, budget: Budget) -> Result<Vec<Vec<Item>>, Error> {
     let mut options = Options::default();
@@ -16,7 +16,7 @@ pub fn read(text: &str, budget: Budget) -> Result<Vec<Vec<Item>>, Error> {
     options.flow_nesting_limit = Budget::MAX_DEPTH + 1;
     options.block_nesting_limit = Budget::MAX_DEPTH + 1;
     options.max_buffered_comment_events = 1 << 16;
-    let mut reader = Reader {
+    let mut reader = YamlReader {
         budget,
         documents: Vec::new(),
         open: Vec::new(),
@@ -36,7 +36,7 @@ pub fn read(text: &str, budget: Budget) -> Result<Vec<Vec<Item>>, Error> {
     Ok(reader.documents)
 }
 
-struct Reader {
+struct YamlReader {
     budget: Budget,
     documents: Vec<Vec<Item>>,
     open: Vec<Collection>,
@@ -59,7 +59,7 @@ struct Collection {
     last_line: usize,
 }
 
-impl Reader {
+impl YamlReader {
     fn event(&mut self, event: Event<'_>, span: &Span) -> Result<(), Error> {
         let line = span.start.line();
         match event {
@@ -251,7 +251,7 @@ fn scalar(text: &str, plain: bool, tag: Option<&Tag>) -> Option<Node> {
             )))
         }
         Some("float") => match resolve(text)? {
-            Node::Scalar(int) if int.kind == Kind::Int => {
+            Node::Scalar(int) if int.kind == ScalarKind::Int => {
                 Some(Node::Scalar(Scalar::float(int.number())))
             }
             other => Some(other),

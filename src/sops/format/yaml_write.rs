@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use zeroize::Zeroizing;
 
 use super::super::buffer::Buffer;
-use super::super::scalar::{Kind, Scalar, resolve};
+use super::super::resolve::resolve;
+use super::super::scalar::{Scalar, ScalarKind};
 use super::super::tree::{Entry, Item, Node, entries};
 use super::json;
 
@@ -151,14 +152,14 @@ impl Writer<'_> {
 
     fn scalar(&mut self, scalar: &Scalar) {
         match (scalar.kind, scalar.text.as_slice()) {
-            (Kind::String, bytes) => match std::str::from_utf8(bytes) {
+            (ScalarKind::String, bytes) => match std::str::from_utf8(bytes) {
                 Ok(text) => self.string(text),
                 Err(_) => write!(self.out, "!!binary {}", *base64(bytes)),
             },
-            (Kind::Float, b"+Inf") => self.out.push(".inf"),
-            (Kind::Float, b"-Inf") => self.out.push("-.inf"),
-            (Kind::Float, b"NaN") => self.out.push(".nan"),
-            (Kind::Float, _) if self.style == Style::QuotedJson => {
+            (ScalarKind::Float, b"+Inf") => self.out.push(".inf"),
+            (ScalarKind::Float, b"-Inf") => self.out.push("-.inf"),
+            (ScalarKind::Float, b"NaN") => self.out.push(".nan"),
+            (ScalarKind::Float, _) if self.style == Style::QuotedJson => {
                 self.out.push(json::float(scalar.number()));
             }
             _ => self.out.push(scalar.printed()),

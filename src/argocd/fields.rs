@@ -2,26 +2,26 @@
 //!
 //! Scalars keep their spelling, so a version written as `1.10` is not taken for `1.1`.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 
 use crate::config::parse_bool;
-use crate::manifest::{Content, Node};
+use crate::manifest::{Content, Node, parse_file};
 
-/// A text file, or stdin for `-`. `name` is what to call it.
-pub fn read(path: &Path, name: &str) -> anyhow::Result<String> {
-    let text = if path == Path::new("-") {
-        std::io::read_to_string(std::io::stdin())
-    } else {
-        std::fs::read_to_string(path)
+/// The documents of a file, or of stdin for `-`. `name` is what to call it.
+pub fn documents(path: &Path, name: &str) -> anyhow::Result<Vec<Node<'static>>> {
+    let mut bytes = Vec::new();
+    let input = match path == Path::new("-") {
+        true => std::io::stdin().read_to_end(&mut bytes),
+        false => File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
-    match text {
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-            bail!("{name} is not UTF-8; save it as UTF-8")
-        }
-        text => text.with_context(|| format!("cannot read {name}")),
-    }
+    input.with_context(|| format!("cannot read {name}"))?;
+    let text = crate::text::decode(&bytes);
+    let documents = parse_file(&text).map_err(|cause| anyhow!("{name}: {cause}"))?;
+    Ok(documents.into_iter().map(Node::into_owned).collect())
 }
 
 /// A field that may be absent. Null counts as absent.

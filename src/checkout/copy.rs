@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, Metadata, Permissions};
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
@@ -36,14 +37,7 @@ impl Listing {
                 _ if !links.is_empty() && path.ancestors().any(|dir| links.contains(dir)) => {
                     continue;
                 }
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                    ) =>
-                {
-                    continue;
-                }
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => continue,
                 metadata => metadata.with_context(|| format!("cannot read {}", path.display()))?,
             };
             if metadata.is_symlink() {
@@ -58,13 +52,10 @@ impl Listing {
             }
             size += metadata.len();
             entries.push((path, metadata));
+            let count = entries.len() as u64;
             for (amount, limit, setting) in [
                 (size, limits.repository_size, "repositorySize"),
-                (
-                    entries.len() as u64,
-                    limits.repository_entries,
-                    "repositoryEntries",
-                ),
+                (count, limits.repository_entries, "repositoryEntries"),
             ] {
                 if amount > limit {
                     bail!(
@@ -123,10 +114,8 @@ fn copy_entry(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
     } else if metadata.is_file() {
         fs::copy(from, to)?;
         let executable = metadata.permissions().mode() & 0o100 != 0;
-        fs::set_permissions(
-            to,
-            Permissions::from_mode(if executable { 0o755 } else { 0o644 }),
-        )?;
+        let mode = if executable { 0o755 } else { 0o644 };
+        fs::set_permissions(to, Permissions::from_mode(mode))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::fields::{self, Field};
-use crate::manifest::{self, Content, Node, Scalar};
+use crate::manifest::{Content, Node, Scalar};
 
 /// The blocks that choose a tool. Argo CD allows one.
 const TOOLS: [&str; 4] = ["plugin", "helm", "kustomize", "directory"];
@@ -56,12 +56,9 @@ pub fn repository(url: &str) -> String {
 impl Source {
     pub fn for_directory(path: &Path) -> Self {
         let plugin = (Scalar::string("plugin").into(), empty_mapping());
+        let is_root = path == Path::new("");
         Self {
-            path: if path == Path::new("") {
-                ".".into()
-            } else {
-                path.into()
-            },
+            path: if is_root { ".".into() } else { path.into() },
             chart: None,
             repo_url: String::new(),
             target_revision: "HEAD".to_owned(),
@@ -123,23 +120,20 @@ impl Source {
         }
         let files = [self.path.join(".argocd-source.yaml"), own_file(name)];
         for file in files.into_iter().filter(exists) {
-            let name = file
-                .strip_prefix(".")
-                .unwrap_or(&file)
-                .display()
-                .to_string();
-            let text = fields::read(&repo.join(&file), &name)?;
-            apply(&mut merged, &text).context(name)?;
+            let name = file.strip_prefix(".").unwrap_or(&file).to_string_lossy();
+            let patch = fields::documents(&repo.join(&file), &name)?
+                .into_iter()
+                .next();
+            apply(&mut merged, patch).context(name.into_owned())?;
         }
         Ok(merged)
     }
 }
 
-fn apply(merged: &mut Node<'static>, text: &str) -> anyhow::Result<()> {
-    let documents = manifest::parse_file(text).map_err(anyhow::Error::msg)?;
-    if let Some(patch) = documents.into_iter().next() {
+fn apply(merged: &mut Node<'static>, patch: Option<Node<'static>>) -> anyhow::Result<()> {
+    if let Some(patch) = patch {
         Field::root(&patch).only(&[&TOOLS[..], &LOCATION].concat())?;
-        merge(merged, patch.into_owned(), false);
+        merge(merged, patch, false);
     }
     check_tools(merged)
 }

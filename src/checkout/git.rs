@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use crate::config::Env;
-use crate::process::{Command, Spawner};
+use crate::process::{self, Command, Spawner};
+use crate::text;
 
 /// A git hook sets these for its own repository; they would mislead calls in a submodule.
 const OF_A_HOOK: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"];
@@ -27,9 +28,8 @@ pub struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub fn new(spawner: &'a Spawner, env: &'a Env) -> anyhow::Result<Self> {
-        let program = which::which_in("git", env.get("PATH"), "/").ok();
-        let program =
-            program.context("git is not on PATH; it is needed to read a git work tree")?;
+        let program = process::find("git", env)
+            .context("git is not on PATH; it is needed to read a git work tree")?;
         Ok(Self {
             spawner,
             program,
@@ -40,25 +40,14 @@ impl<'a> Git<'a> {
     /// The first line that a command prints; `None` if it fails.
     pub async fn ask(&self, root: &Path, args: &[&str]) -> Option<String> {
         let stdout = self.run(root, None, args).await.ok()?;
-        String::from_utf8_lossy(&stdout)
-            .lines()
-            .next()
-            .map(str::to_owned)
+        text::decode(&stdout).lines().next().map(str::to_owned)
     }
 
     pub async fn is_ignored(&self, root: &Path, path: &Path) -> bool {
-        let args = [
-            "check-ignore".as_ref(),
-            "--quiet".as_ref(),
-            "--".as_ref(),
-            path,
-        ];
-        self.run(root, None, &args).await.is_ok() && self.tracks_nothing_in(root, path).await
-    }
-
-    async fn tracks_nothing_in(&self, root: &Path, path: &Path) -> bool {
-        let listed = self.run(&root.join(path), None, &["ls-files"]).await;
-        listed.is_ok_and(|listed| listed.is_empty())
+        let [command, quiet, end] = ["check-ignore", "--quiet", "--"].map(Path::new);
+        let ignored = self.run(root, None, &[command, quiet, end, path]).await;
+        let tracked = async || self.run(&root.join(path), None, &["ls-files"]).await;
+        ignored.is_ok() && tracked().await.is_ok_and(|files| files.is_empty())
     }
 
     /// The hash of the commit that `revision` names.
@@ -127,13 +116,10 @@ impl<'a> Git<'a> {
             ];
             self.run(&from, index, &write).await?;
 
-            for record in records(
-                &self
-                    .run(&from, index, &["ls-files", "-z", "--stage"])
-                    .await?,
-            ) {
+            let staged = self.run(&from, index, &["ls-files", "-z", "--stage"]);
+            for record in records(&staged.await?) {
                 let mut halves = record.splitn(2, |byte| *byte == b'\t');
-                let entry = String::from_utf8_lossy(halves.next().unwrap_or_default());
+                let entry = text::decode(halves.next().unwrap_or_default());
                 let path = below.join(OsStr::from_bytes(halves.next().unwrap_or_default()));
                 match entry.split(' ').collect::<Vec<_>>()[..] {
                     ["120000", ..] => links.push(path),
@@ -176,7 +162,7 @@ impl<'a> Git<'a> {
         };
         let output = self.spawner.run(command).await?;
         if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
+            let said = text::decode(&output.stderr);
             bail!("git failed in {}: {}", dir.display(), said.trim());
         }
         Ok(output.stdout)

@@ -1,15 +1,21 @@
 //! The user's repository, which is only ever read: renders happen in copies of it.
 
+mod copy;
+mod git;
+
+pub use copy::work_dir;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use tokio::sync::OnceCell;
 
-use super::copy::{self, Listing};
-use super::git::Git;
+use crate::argocd::Provenance;
 use crate::render::Renderer;
 use crate::workspace::{Workspace, clear_leftovers};
+use copy::Listing;
+use git::Git;
 
 pub struct Checkout<'a> {
     renderer: &'a Renderer,
@@ -20,17 +26,10 @@ pub struct Checkout<'a> {
 }
 
 /// A state of the repository.
-pub enum Version {
+pub enum RepoState {
     WorkTree,
     /// By its hash.
     Commit(String),
-}
-
-/// What Argo CD would say about a version; empty where git cannot tell.
-#[derive(Default)]
-pub struct Origin {
-    pub revision: String,
-    pub url: String,
 }
 
 impl<'a> Checkout<'a> {
@@ -74,32 +73,31 @@ impl<'a> Checkout<'a> {
     }
 
     /// The commit that a branch, tag or other revision names.
-    pub async fn version(&self, revision: &str) -> anyhow::Result<Version> {
-        Ok(Version::Commit(
-            self.git()?.commit(&self.root, revision).await?,
-        ))
+    pub async fn state_at(&self, revision: &str) -> anyhow::Result<RepoState> {
+        let commit = self.git()?.commit(&self.root, revision).await;
+        commit.map(RepoState::Commit)
     }
 
-    pub async fn origin(&self, version: &Version) -> Origin {
+    pub async fn provenance(&self, version: &RepoState) -> Provenance {
         let Some(git) = &self.git else {
-            return Origin::default();
+            return Provenance::default();
         };
         let revision = async {
             match version {
-                Version::Commit(hash) => Some(hash.clone()),
-                Version::WorkTree => git.commit(&self.root, "HEAD").await.ok(),
+                RepoState::Commit(hash) => Some(hash.clone()),
+                RepoState::WorkTree => git.commit(&self.root, "HEAD").await.ok(),
             }
         };
         let url = git.ask(&self.root, &["config", "remote.origin.url"]);
         let (revision, url) = tokio::join!(revision, url);
-        Origin {
+        Provenance {
             revision: revision.unwrap_or_default(),
             url: without_password(url.unwrap_or_default()),
         }
     }
 
     /// A new workspace that holds `version`.
-    pub async fn copy(&self, version: &Version) -> anyhow::Result<Arc<Workspace>> {
+    pub async fn copy(&self, version: &RepoState) -> anyhow::Result<Arc<Workspace>> {
         let listing = self.listing.get_or_try_init(|| self.list()).await?;
         let dir = copy::work_dir(self.renderer.settings(), listing.size());
         // A command that was killed may have left plaintext there.
@@ -112,8 +110,8 @@ impl<'a> Checkout<'a> {
         })?;
         let repo = workspace.repo();
         match version {
-            Version::WorkTree => listing.copy(&self.root, &repo).await?,
-            Version::Commit(hash) => {
+            RepoState::WorkTree => listing.copy(&self.root, &repo).await?,
+            RepoState::Commit(hash) => {
                 let index = workspace.private().join("git-index");
                 for link in self.git()?.export(&self.root, hash, &repo, &index).await? {
                     if copy::leaves_root(&repo, &link) {
@@ -125,21 +123,13 @@ impl<'a> Checkout<'a> {
         Ok(Arc::new(workspace))
     }
 
-    /// Where copies are made when the repository is small.
-    pub fn usual_work_dir(settings: &crate::config::Settings) -> PathBuf {
-        copy::work_dir(settings, 0)
-    }
-
     async fn list(&self) -> anyhow::Result<Listing> {
         let limits = self.renderer.config().limits;
-        match &self.git {
-            Some(git) => Listing::of(
-                &self.root,
-                git.files(&self.root).await?.into_iter().map(Ok),
-                &limits,
-            ),
-            None => Listing::of(&self.root, copy::walk(&self.root), &limits),
-        }
+        let Some(git) = &self.git else {
+            return Listing::of(&self.root, copy::walk(&self.root), &limits);
+        };
+        let files = git.files(&self.root).await?;
+        Listing::of(&self.root, files.into_iter().map(Ok), &limits)
     }
 
     fn git(&self) -> anyhow::Result<&Git<'a>> {

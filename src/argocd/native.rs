@@ -2,12 +2,12 @@
 
 use std::path::{Component, Path};
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use serde_json::json;
 
 use super::fields::Field;
-use super::flags::kube_version;
-use super::request::Inputs;
+use super::inputs::Inputs;
+use super::overrides::{Cluster, kube_version};
 use super::source::{Ref, Source};
 use crate::secrets::Reference;
 
@@ -93,7 +93,15 @@ pub fn translate(
         }
     }
     inputs.set("value-files", json!(files));
-    read_cluster(helm, inputs)
+
+    let version = helm.get("kubeVersion").word()?.map(kube_version);
+    let refused = |fix| anyhow!("helm.kubeVersion: {fix}");
+    inputs.read_cluster(&Cluster {
+        kube_version: version.transpose().map_err(refused)?,
+        api_versions: helm.get("apiVersions").texts()?.join(","),
+        namespace: helm.get("namespace").word()?.map(str::to_owned),
+    });
+    Ok(())
 }
 
 /// The source and the path of a `$ref/path`.
@@ -123,30 +131,4 @@ fn value_file(
     Ok(file
         .strip_prefix('/')
         .map_or(file.clone(), |below| root + below))
-}
-
-fn read_cluster(helm: &Field, inputs: &mut Inputs) -> anyhow::Result<()> {
-    let version = helm
-        .get("kubeVersion")
-        .word()?
-        .map(kube_version)
-        .transpose();
-    let version = version.map_err(|fix| anyhow::anyhow!("helm.kubeVersion: {fix}"))?;
-    let api_versions = helm.get("apiVersions").texts()?.join(",");
-    for (name, value) in [
-        (
-            "ARGOCD_APP_NAMESPACE",
-            helm.get("namespace").word()?.map(str::to_owned),
-        ),
-        ("KUBE_VERSION", version),
-        (
-            "KUBE_API_VERSIONS",
-            Some(api_versions).filter(|it| !it.is_empty()),
-        ),
-    ] {
-        inputs
-            .variables
-            .extend(value.map(|value| (name.to_owned(), value)));
-    }
-    Ok(())
 }

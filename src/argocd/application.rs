@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use super::Flags;
 use super::fields::{self, Field};
+use super::overrides::Overrides;
 use super::source::{Ref, Source, repository};
-use crate::manifest::{self, Node};
+use crate::manifest::Node;
 
 pub struct Application {
     /// As Argo CD tells it to a plugin: `NAMESPACE_NAME` outside Argo CD's own namespace.
@@ -24,35 +24,38 @@ pub struct Application {
 
 impl Application {
     /// One that hands the directory `path` of the repository at `root` to the plugin.
-    pub fn for_directory(root: &Path, path: &Path) -> Self {
+    pub fn for_directory(root: &Path, path: &Path, overrides: &Overrides) -> Self {
         let name = path.file_name().or(root.file_name()).unwrap_or_default();
         // A release name may default to it, and so it must be a DNS label.
         let name = name.to_string_lossy().to_lowercase();
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let name = name[..name.len().min(53)].trim_matches('-');
+        let name = if name.is_empty() { "app" } else { name };
         Self {
-            name: if name.is_empty() { "app" } else { name }.to_owned(),
+            name: overrides.name.as_deref().unwrap_or(name).to_owned(),
             namespace: "default".to_owned(),
-            project: "default".to_owned(),
+            project: overrides.project.as_deref().unwrap_or("default").to_owned(),
             sources: vec![Source::for_directory(path)],
             refs: Vec::new(),
         }
     }
 
-    pub fn read(file: &Path, flags: &Flags) -> anyhow::Result<Self> {
-        let name = file.display().to_string();
-        Self::parse(&fields::read(file, &name)?, flags).context(name)
+    /// The one that `overrides` pick in `file`, which is stdin for `-`. `name` is what to call it.
+    pub fn read(file: &Path, name: &str, overrides: &Overrides) -> anyhow::Result<Self> {
+        choose(&fields::documents(file, name)?, overrides.name.as_deref())
+            .and_then(|document| Self::parse(document, overrides))
+            .context(name.to_owned())
     }
 
-    pub fn parse(text: &str, flags: &Flags) -> anyhow::Result<Self> {
-        let documents = manifest::parse_file(text).map_err(anyhow::Error::msg)?;
-        let root = Field::root(choose(&documents, flags.app.as_deref())?);
+    /// From one object of kind Application.
+    pub fn parse(document: &Node, overrides: &Overrides) -> anyhow::Result<Self> {
+        let root = Field::root(document);
         let (metadata, spec) = (root.get("metadata"), root.get("spec"));
 
         let own_name = metadata.get("name").required()?;
-        let name = flags.app.as_deref().unwrap_or(own_name);
+        let name = overrides.name.as_deref().unwrap_or(own_name);
         let name = match metadata.get("namespace").word()? {
-            Some(namespace) if namespace != flags.argocd_namespace && !name.contains('_') => {
+            Some(namespace) if namespace != overrides.argocd_namespace && !name.contains('_') => {
                 format!("{namespace}_{name}")
             }
             _ => name.to_owned(),
@@ -62,20 +65,17 @@ impl Application {
         if listed.is_empty() {
             listed.push(spec.get("source"));
         }
-        let sources = sources(&listed, flags)?;
+        let sources = sources(&listed, overrides)?;
         let refs = listed
             .iter()
             .filter_map(|field| Ref::read(field, &sources).transpose())
             .collect::<anyhow::Result<_>>()?;
+        let namespace = spec.get("destination").get("namespace").word()?;
+        let project = spec.get("project").word()?.unwrap_or("default");
         Ok(Self {
             name,
-            namespace: spec
-                .get("destination")
-                .get("namespace")
-                .word()?
-                .unwrap_or_default()
-                .to_owned(),
-            project: spec.get("project").word()?.unwrap_or("default").to_owned(),
+            namespace: namespace.unwrap_or_default().to_owned(),
+            project: overrides.project.as_deref().unwrap_or(project).to_owned(),
             refs,
             sources,
         })
@@ -134,8 +134,8 @@ fn choose<'a>(documents: &'a [Node<'a>], wanted: Option<&str>) -> anyhow::Result
     }
 }
 
-fn sources(listed: &[Field], flags: &Flags) -> anyhow::Result<Vec<Source>> {
-    let chosen = match flags.source {
+fn sources(listed: &[Field], overrides: &Overrides) -> anyhow::Result<Vec<Source>> {
+    let chosen = match overrides.source {
         None => listed,
         Some(number) => listed
             .get(number.get() - 1..number.get())
