@@ -1,6 +1,5 @@
 //! One `helm template`: its inputs, its cache key, its run.
 
-mod key;
 mod run;
 
 pub use run::InPlace;
@@ -18,12 +17,12 @@ use zeroize::Zeroizing;
 
 use crate::chart::{self, Chart, Contents, Embedded};
 use crate::config::{CacheUse, Env, Limits, Scope};
+use crate::digest::{Digest, Fields};
 use crate::helm::Invocation;
 use crate::process::{self, Access, Spawner};
 use crate::task::{blocking, lock};
 use crate::telemetry::metrics;
 use crate::workspace::Workspace;
-use key::Digest;
 
 const CACHE_LIFE: Duration = Duration::from_secs(24 * 3600);
 
@@ -179,7 +178,7 @@ impl Session {
             return self.run(release, None).await;
         }
         let cache = &self.releases.rendered;
-        let key = key::of_release(&self.scope, &self.helm, release);
+        let key = self.key(release);
         if self.scope.cache == CacheUse::Refresh {
             cache.invalidate(&key).await;
         }
@@ -196,6 +195,19 @@ impl Session {
         entry
             .map(moka::Entry::into_value)
             .map_err(Arc::unwrap_or_clone)
+    }
+
+    /// Everything that can change what helm prints. The project and app are part of it, so that no
+    /// two apps share a generated password.
+    fn key(&self, release: &Release) -> Digest {
+        let fields = Fields::default()
+            .with_all([&self.scope.project, &self.scope.app, &self.helm.namespace])
+            .with_program(&self.helm.program)
+            .with_all(&release.name)
+            .with(release.chart.digest())
+            .with_all(release.flags.to_args());
+        let add = |fields: Fields, input: &Input| fields.with_all(&input.key).with(&input.bytes);
+        release.inputs.iter().fold(fields, add).finish()
     }
 
     /// Renders in the caller's directory and environment, as post-renderers and `--output-dir`
