@@ -13,6 +13,10 @@ mod ecr;
 
 mod install;
 
+mod interface;
+
+mod layers;
+
 mod manual;
 
 mod render;

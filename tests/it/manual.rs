@@ -1,38 +1,14 @@
 //! Keeps the manual in step with the code. The metrics' table is checked with the manifests.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use regex::Regex;
 use tiphys::config::Config;
 
+use crate::interface;
+use crate::support::project::{captures, files_of_type, read, source};
 use crate::support::tools::checkout;
 use crate::support::{Repo, tiphys};
-
-fn read(path: impl AsRef<std::path::Path>) -> String {
-    std::fs::read_to_string(checkout(path)).unwrap()
-}
-
-fn files(dir: &str, extension: &str) -> Vec<PathBuf> {
-    let paths = walkdir::WalkDir::new(checkout(dir))
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path());
-    paths
-        .filter(|path| path.extension().is_some_and(|end| end == extension))
-        .collect()
-}
-
-fn source() -> String {
-    files("src", "rs").iter().map(read).collect()
-}
-
-fn captures(pattern: &str, text: &str) -> BTreeSet<String> {
-    Regex::new(pattern)
-        .unwrap()
-        .captures_iter(text)
-        .map(|found| found[1].to_owned())
-        .collect()
-}
 
 /// The names in backquotes in the first column of a section's tables.
 fn listed(page: &str, heading: &str) -> BTreeSet<String> {
@@ -57,18 +33,9 @@ fn reference(heading: &str) -> BTreeSet<String> {
 #[test]
 fn the_reference_has_every_command_and_flag() {
     let (mut commands, mut flags) = (BTreeSet::new(), BTreeSet::new());
-    let mut pending = vec![("tiphys".to_owned(), tiphys::cli::definition())];
-    while let Some((name, command)) = pending.pop() {
-        flags.extend(
-            command
-                .get_arguments()
-                .filter_map(|arg| Some(format!("--{}", arg.get_long()?))),
-        );
-        pending.extend(
-            command
-                .get_subcommands()
-                .map(|below| (format!("{name} {}", below.get_name()), below.clone())),
-        );
+    for (name, command) in interface::commands() {
+        let longs = command.get_arguments().filter_map(clap::Arg::get_long);
+        flags.extend(longs.map(|long| format!("--{long}")));
         commands.extend((!command.has_subcommands()).then_some(name));
     }
     let words = |usage: &String| {
@@ -98,9 +65,7 @@ fn the_reference_has_every_command_and_flag() {
 fn the_reference_has_every_parameter_and_variable() {
     assert_eq!(
         reference("Plugin parameters"),
-        tiphys::render::parameter_names()
-            .map(String::from)
-            .collect()
+        interface::parameters().into_keys().collect()
     );
     let ours = reference("Environment variables")
         .into_iter()
@@ -113,31 +78,9 @@ fn the_reference_has_every_parameter_and_variable() {
 
 #[test]
 fn the_reference_has_every_configuration_key_and_its_example_is_valid() {
-    // The error for an unknown key lists the known ones.
-    let keys = |text: &str, above: &str| {
-        let error = Config::parse(text).unwrap_err();
-        let known = error
-            .split_once("expected one of")
-            .unwrap()
-            .1
-            .split(" at line")
-            .next()
-            .unwrap()
-            .to_owned();
-        captures("([a-zA-Z]+)", &known)
-            .into_iter()
-            .map(|key| format!("{above}{key}"))
-            .collect::<Vec<_>>()
-    };
-    let all = [
-        keys("x: 1", ""),
-        keys("projects: {p: {x: 1}}", "projects.NAME."),
-        keys("repositories: [{x: 1}]", "repositories[]."),
-        keys("limits: {x: 1}", "limits."),
-    ];
     assert_eq!(
         reference("Configuration file"),
-        all.concat().into_iter().collect()
+        interface::configuration_keys()
     );
 
     let page = read("docs/reference.md");
@@ -177,7 +120,7 @@ fn every_message_under_troubleshooting_is_in_the_code() {
 #[test]
 fn every_link_leads_somewhere() {
     let top = ["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md"].map(checkout);
-    for page in files("docs", "md").into_iter().chain(top) {
+    for page in files_of_type("docs", "md").chain(top) {
         for link in captures(r"\]\(([^):]+)\)", &read(&page)) {
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() {

@@ -5,7 +5,7 @@ use std::path::Path;
 use tiphys::repositories::{Dependencies, Login, Session};
 use tiphys::workspace::Tree;
 
-use super::{assert_has, session};
+use super::session;
 use crate::support::chart_repository::package;
 use crate::support::*;
 

@@ -8,8 +8,9 @@ use std::time::UNIX_EPOCH;
 use base64::prelude::*;
 use serde_json::json;
 
-use super::{assert_has, remote, version};
-use crate::support::chart_repository::{Reply, package};
+use super::{remote, version};
+use crate::support::chart_repository::package;
+use crate::support::http_server::Reply;
 use crate::support::*;
 
 /// ECR's API, which mints numbered tokens, and a registry that takes those not yet revoked.
@@ -131,7 +132,7 @@ fn a_token_at_its_expiry_is_not_used_again() {
 fn a_token_is_minted_with_the_projects_role() {
     let (moto, ecr, repo) = (Moto::shared(), FakeEcr::start(0), Repo::new());
     let takes_any =
-        |request: &chart_repository::Request| request.basic().is_none().then(Reply::challenge);
+        |request: &http_server::Request| request.basic().is_none().then(Reply::challenge);
     ecr.registry.intercept(takes_any);
     let role = format!("arn:aws:iam::{}:role/chart-puller", Moto::ACCOUNT);
     let config = format!("{}projects: {{payments: {{role: '{role}'}}}}", ecr.config());

@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{assert_has, fetch, session};
-use crate::support::chart_repository::{Reply, package};
+use super::{fetch, session};
+use crate::support::chart_repository::package;
+use crate::support::http_server::Reply;
 use crate::support::*;
 
 fn demo() -> ChartRepository {

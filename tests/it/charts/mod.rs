@@ -32,13 +32,6 @@ fn version(rendered: Result<Objects, String>) -> String {
     rendered.unwrap().config("app-demo", "version").to_owned()
 }
 
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in: {text}");
-    }
-}
-
 /// The library alone, for tests with too many cases to render each.
 fn session(cache: &Path, config: &str) -> Session {
     session_in(

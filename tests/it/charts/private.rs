@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use super::{assert_has, fetch, remote, session, version};
-use crate::support::chart_repository::{Pki, Reply, package};
+use super::{fetch, remote, session, version};
+use crate::support::chart_repository::{Pki, package};
+use crate::support::http_server::Reply;
 use crate::support::*;
 
 /// A repository that wants `deploy:hunter2`, and a sidecar that has it for the project `payments`.

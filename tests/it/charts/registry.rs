@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{assert_has, fetch, remote, session, version};
-use crate::support::chart_repository::{Pki, Reply, package};
+use super::{fetch, remote, session, version};
+use crate::support::chart_repository::{Pki, package};
+use crate::support::http_server::Reply;
 use crate::support::*;
 
 /// `deploy:hunter2`, with the cheapest bcrypt.

@@ -1,6 +1,6 @@
 //! Remote charts in helmfiles and parameters, against the real helmfile and helm.
 
-use super::{assert_has, remote};
+use super::remote;
 use crate::support::*;
 
 #[test]

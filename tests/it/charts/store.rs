@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use tiphys::config::{CacheUse, Scope};
 
-use super::{assert_has, fetch, remote, session, session_in, version};
-use crate::support::chart_repository::{Reply, package};
+use super::{fetch, remote, session, session_in, version};
+use crate::support::chart_repository::package;
+use crate::support::http_server::Reply;
 use crate::support::*;
 
 fn setup() -> (ChartRepository, Repo, Sidecar) {

@@ -112,14 +112,7 @@ fn a_changed_secret_shows_as_changed_and_both_sides_stay_masked() {
 fn new_and_removed_apps_the_applications_own_changes_and_submodules_count() {
     let (repo, library) = (Repo::new(), Repo::new());
     library.chart("chart").commit();
-    repo.git([
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        &library.url(),
-        "library",
-    ]);
+    repo.submodule("library", &library);
     let application = "kind: Application\nmetadata: {name: a}\nspec:\n  source: {path: library/chart}\n  destination: {namespace: old}\n";
     repo.chart("gone").write("app.yaml", application).commit();
     std::fs::remove_dir_all(repo.join("gone")).unwrap();

@@ -36,10 +36,3 @@ fn snapshot(root: &Path) -> BTreeMap<PathBuf, (Vec<u8>, std::time::SystemTime)> 
         })
         .collect()
 }
-
-#[track_caller]
-fn assert_has(text: &str, fragments: &[&str]) {
-    for fragment in fragments {
-        assert!(text.contains(fragment), "no {fragment:?} in:\n{text}");
-    }
-}

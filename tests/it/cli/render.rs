@@ -86,14 +86,7 @@ fn the_copy_holds_what_a_commit_of_everything_would() {
         .write("shared.yaml", config_map("linked", "a: b"))
         .symlink("My App/templates/linked.yaml", "../../shared.yaml")
         .write(".gitignore", "ignored.yaml\nbuild/\n");
-    repo.git([
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        &library.url(),
-        "My App/templates/library",
-    ]);
+    repo.submodule("My App/templates/library", &library);
     repo.commit();
     repo.remove("My App/templates/deleted.yaml")
         .write("My App/templates/new.yaml", config_map("new", "a: b"))

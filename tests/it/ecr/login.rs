@@ -3,9 +3,8 @@
 use std::fs;
 
 use super::{TWELVE_HOURS, ecr, token};
-use crate::secrets::assert_has;
-use crate::secrets::stand_in::{Answer, StandIn};
-use crate::support::{Cmd, Moto, scratch, tiphys, tools};
+use crate::support::stand_in::{Answer, StandIn};
+use crate::support::{Cmd, Moto, assert_has, scratch, tiphys, tools};
 
 #[test]
 fn under_the_name_ecr_login_it_prints_one_line_and_writes_nothing() {

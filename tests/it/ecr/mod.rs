@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use crate::secrets::stand_in::{Answer, StandIn};
+use crate::support::stand_in::{Answer, StandIn};
 
 /// The registry that the stand-in names. Nothing connects to it.
 const REGISTRY: &str = "123456789012.dkr.ecr.eu-west-1.amazonaws.com";

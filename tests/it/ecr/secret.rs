@@ -5,9 +5,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{REGISTRY, TWELVE_HOURS, ecr};
-use crate::secrets::assert_has;
-use crate::secrets::stand_in::{Answer, StandIn};
-use crate::support::{Cluster, Cmd, tiphys, tools, wait_until};
+use crate::support::stand_in::{Answer, StandIn};
+use crate::support::{Cluster, Cmd, assert_has, tiphys, tools, wait_until};
 
 /// One cluster serves them all, because it starts slowly.
 #[test]

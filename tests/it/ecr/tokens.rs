@@ -6,8 +6,8 @@ use tiphys::aws::Aws;
 use tiphys::config::Scope;
 
 use super::{TWELVE_HOURS, ecr};
-use crate::secrets::{assert_has, scope};
-use crate::support::{Moto, net};
+use crate::secrets::scope;
+use crate::support::{Moto, assert_has, net};
 
 fn get(aws: &Aws, scope: &Scope, region: &str, rejected: Option<&str>) -> String {
     let rejected = rejected.map(SecretString::from);

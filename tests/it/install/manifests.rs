@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use tiphys::config::{Config, Settings};
 
-use super::{files, read};
+use crate::support::project::{files, read};
 use crate::support::*;
 
 /// Components that are used together.

@@ -7,8 +7,8 @@ use regex::Regex;
 use serde_json::Value;
 use tiphys::telemetry::metrics;
 
-use super::read;
 use crate::support::Objects;
+use crate::support::project::{captures, read};
 
 /// The name of every series, with its labels.
 fn series() -> BTreeMap<String, BTreeSet<String>> {
@@ -28,14 +28,6 @@ fn series() -> BTreeMap<String, BTreeSet<String>> {
                 captures(r"(\w+)=", line),
             )
         })
-        .collect()
-}
-
-fn captures(pattern: &str, text: &str) -> BTreeSet<String> {
-    let pattern = Regex::new(pattern).unwrap();
-    pattern
-        .captures_iter(text)
-        .map(|found| found[1].to_owned())
         .collect()
 }
 

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::read;
+use crate::support::project::read;
 use crate::support::*;
 
 fn pinned(name: &str) -> String {

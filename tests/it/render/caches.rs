@@ -1,6 +1,7 @@
 //! The release cache saves helm runs and never changes an answer.
 
 use super::{fails, helmfile_repo, one_release, with_age};
+use crate::support::http_server::{HttpServer, Reply};
 use crate::support::{App, Helm, Key, Moto, Objects, Repo, Sidecar};
 
 const RANDOM: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: random}\nstringData: {value: r{{ randAlphaNum 24 }}}\n";
@@ -144,16 +145,8 @@ fn requests_at_once_fill_each_cache_once_and_a_hard_refresh_sees_a_disabled_key(
 
 #[test]
 fn a_schema_with_a_url_is_fetched_every_time_and_only_from_a_permitted_port() {
-    use std::io::{Read, Write};
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let _ = stream.read(&mut [0; 4096]);
-            let _ = stream
-                .write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}");
-        }
-    });
+    let schemas = HttpServer::listen(None, |_, _| Some(Reply::new(200, "{}")));
+    let port = schemas.port();
     let repo = Repo::new();
     repo.chart("web").write(
         "web/values.schema.json",

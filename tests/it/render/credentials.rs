@@ -1,7 +1,7 @@
 //! Credentials that reach a helmfile only where the operator says so.
 
 use super::{fails, helmfile_repo, one_release};
-use crate::support::chart_repository::Reply;
+use crate::support::http_server::Reply;
 use crate::support::{App, ArgoCd, ChartRepository, Moto, Repo, RepoServer, Sidecar, scratch};
 
 /// Serves a repository's commits by git's plain HTTP protocol, below any name, to `login` alone.

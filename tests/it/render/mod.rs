@@ -10,7 +10,7 @@ mod namespaces;
 mod parameters;
 mod secrets;
 
-use crate::support::{AgeKey, Helm, Key, KmsKey, Moto, Repo, RepoServer, Sidecar};
+use crate::support::{AgeKey, Helm, Key, KmsKey, Moto, Repo, RepoServer, Sidecar, assert_has};
 
 /// A repository with the small chart in `chart`, and this helmfile beside it.
 fn helmfile_repo(helmfile: &str) -> Repo {
@@ -61,8 +61,6 @@ impl Argo {
 #[track_caller]
 fn fails<T: std::fmt::Debug>(result: Result<T, String>, parts: &[&str]) -> String {
     let message = result.unwrap_err();
-    for part in parts {
-        assert!(message.contains(part), "no {part:?} in: {message}");
-    }
+    assert_has(&message, parts);
     message
 }

@@ -6,9 +6,9 @@ use futures::future::join_all;
 use tiphys::config::CacheUse;
 use tiphys::secrets::{Form, Secrets};
 
-use super::stand_in::{Answer, StandIn};
-use super::{PLAIN, assert_has, open, scope, secrets};
-use crate::support::{Key, Moto, net};
+use super::{PLAIN, open, scope, secrets};
+use crate::support::stand_in::{Answer, StandIn};
+use crate::support::{Key, Moto, assert_has, net};
 
 fn request(secrets: &Secrets, cache: CacheUse, file: &str) -> Result<String, String> {
     let mut scope = scope("", "shop");

@@ -4,8 +4,8 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 use tiphys::secrets::Form;
 
-use super::{assert_has, corpus, corpus_session, corpus_text, helm_sees, open_as};
-use crate::support::{Cmd, Helm, Moto, Port, Repo, Server, net, tiphys, tools};
+use super::{corpus, corpus_session, corpus_text, helm_sees, open_as};
+use crate::support::{Cmd, Helm, Moto, Port, Repo, Server, assert_has, net, tiphys, tools};
 
 /// Why each `bad-*` case is refused.
 const REFUSALS: [(&str, &str); 15] = [

@@ -6,9 +6,10 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 use tiphys::aws::Aws;
 
-use super::stand_in::{Answer, Request, StandIn};
-use super::{PLAIN, assert_has, decrypt, open, scope, secrets};
-use crate::support::{Cmd, Key, Moto, in_network_namespace, net, scratch};
+use super::{PLAIN, decrypt, open, scope, secrets};
+use crate::support::http_server::Request;
+use crate::support::stand_in::{Answer, StandIn};
+use crate::support::{Cmd, Key, Moto, assert_has, in_network_namespace, net, scratch};
 
 const ROLE: &str = "arn:aws:iam::123456789012:role/reader";
 const PROFILES: &str = "[default]\naws_access_key_id = default\naws_secret_access_key = x\n\

@@ -2,8 +2,8 @@
 
 use tiphys::secrets::{Form, is_encrypted, remote_keys};
 
-use super::{assert_has, corpus_session, corpus_text, decrypt, open, scope, secrets};
-use crate::support::{net, tiphys};
+use super::{corpus_session, corpus_text, decrypt, open, scope, secrets};
+use crate::support::{assert_has, net, tiphys};
 
 /// One whole encrypted value.
 fn ciphertext() -> String {

@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use super::stand_in::{Answer, StandIn};
-use super::{PLAIN, assert_has, corpus_text, decrypt};
-use crate::support::{AgeKey, App, Cmd, Key, Moto, Repo, Sidecar, tools};
+use super::{PLAIN, corpus_text, decrypt};
+use crate::support::stand_in::{Answer, StandIn};
+use crate::support::{AgeKey, App, Cmd, Key, Moto, Repo, Sidecar, assert_has, tools};
 
 const TOKEN: &str = "vault-token";
 

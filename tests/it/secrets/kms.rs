@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::stand_in::{Answer, StandIn};
-use super::{PLAIN, assert_has, decrypt, open, scope, secrets};
-use crate::support::{AgeKey, Key, Moto};
+use super::{PLAIN, decrypt, open, scope, secrets};
+use crate::support::stand_in::{Answer, StandIn};
+use crate::support::{AgeKey, Key, Moto, assert_has};
 
 #[test]
 fn one_call_with_the_whole_arn_its_region_and_the_context() {

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::{PLAIN, assert_has, corpus, corpus_text, decrypt, open, scope, secrets};
-use crate::support::{AgeKey, Cmd, Key, scratch};
+use super::{PLAIN, corpus, corpus_text, decrypt, open, scope, secrets};
+use crate::support::{AgeKey, Cmd, Key, assert_has, scratch};
 
 fn with_file(command: Cmd, path: &str, content: impl AsRef<[u8]>) -> Cmd {
     let path = command.home().join(path);

@@ -10,7 +10,6 @@ mod local_keys;
 mod policy;
 mod properties;
 mod random;
-pub mod stand_in;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -106,11 +105,4 @@ fn helm_sees(helm: Helm, files: &[Vec<u8>]) -> Vec<String> {
         .collect();
     assert_eq!(seen.len(), files.len());
     seen
-}
-
-#[track_caller]
-pub fn assert_has(text: &str, fragments: &[&str]) {
-    for fragment in fragments {
-        assert!(text.contains(fragment), "no {fragment:?} in: {text}");
-    }
 }

@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::stand_in::StandIn;
-use super::{PLAIN, assert_has, corpus, corpus_text, decrypt, open, scope, secrets};
-use crate::support::{AgeKey, App, Key, Moto, Repo, Sidecar, net, scratch};
+use super::{PLAIN, corpus, corpus_text, decrypt, open, scope, secrets};
+use crate::support::stand_in::StandIn;
+use crate::support::{AgeKey, App, Key, Moto, Repo, Sidecar, assert_has, net, scratch};
 
 const ROLES: &str = "arn:aws:iam::123456789012:role";
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::fixture::*;
-use crate::support::{AgeKey, Key, Repo, Sidecar};
+use crate::support::{AgeKey, Key, Repo, Sidecar, assert_has};
 
 /// A chart, values and secrets that all say `word`.
 fn furnish(repo: &Repo, dir: &str, word: &str, key: &AgeKey) {
@@ -128,7 +128,7 @@ fn nothing_is_written_outside_the_tree() {
     as_each_user(|user| {
         let sidecar = user.sidecar().envs(key.env()).start();
         let inside = hook_output(&sidecar, &own, &script(Path::new("inside")));
-        assert_mentions(&inside, &["\nout\n", "\ndemo-0.1.0.tgz\n", "own-word"]);
+        assert_has(&inside, &["\nout\n", "\ndemo-0.1.0.tgz\n", "own-word"]);
 
         let before = entries(foreign.path());
         hook_output(&sidecar, &own, &script(foreign.path()));

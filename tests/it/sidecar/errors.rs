@@ -1,7 +1,7 @@
 //! Errors are short, stable, and hold no secret.
 
 use super::fixture::*;
-use crate::support::{AgeKey, App, Key, Repo, Sidecar};
+use crate::support::{AgeKey, App, Key, Repo, Sidecar, assert_has};
 
 const SECRET: &str = "Zq7xK9-w\"hunter/2";
 const VALUES: &str = "password: 'Zq7xK9-w\"hunter/2'\nenabled: true\ncount: 1\n";
@@ -18,7 +18,7 @@ fn assert_masked(repo: &Repo, app: &App, fragments: &[&str]) {
         .start();
     repo.encrypted("secrets.yaml", VALUES, &key);
     let error = sidecar.generate(app).unwrap_err();
-    assert_mentions(&error, fragments);
+    assert_has(&error, fragments);
     assert!(
         error.len() <= 4096 && !error.contains("tiphys-req-"),
         "{error}"
@@ -143,7 +143,7 @@ fn credentials_in_urls_and_secrets_that_are_not_strings() {
     );
     repo.write("templates/bad.yaml", secret);
     let error = sidecar.generate(&app).unwrap_err();
-    assert_mentions(&error, &["templates/bad.yaml", "pin"]);
+    assert_has(&error, &["templates/bad.yaml", "pin"]);
     assert!(
         !error.contains("73914628") && !error.contains("hunter"),
         "{error}"

@@ -7,7 +7,7 @@ use futures::stream;
 use tonic::Code;
 
 use super::fixture::*;
-use crate::support::{Moto, Plugin, Sidecar, wait_for};
+use crate::support::{Moto, Plugin, Sidecar, assert_has, wait_for};
 
 const ENDLESS_TEMPLATE: &str = "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}";
 
@@ -41,7 +41,7 @@ fn a_timeout_names_what_was_running() {
         let text = timeout_in("helmfile", &sidecar, |plugin| {
             Pending::start(plugin, &stuck)
         });
-        assert_mentions(&text, &["timed out", "--repo-server-timeout-seconds"]);
+        assert_has(&text, &["timed out", "--repo-server-timeout-seconds"]);
         timeout_in("helm template for release app", &sidecar, |plugin| {
             Pending::start(plugin, &endless)
         });
@@ -114,7 +114,7 @@ fn a_killed_helm_or_supervisor_fails_that_request_only() {
             descendants(sidecar.pid()).into_iter().find(is_slow)
         })
         .kill();
-        assert_mentions(
+        assert_has(
             call.answer().unwrap_err().message(),
             &["release slow", "SIGKILL"],
         );
@@ -123,7 +123,7 @@ fn a_killed_helm_or_supervisor_fails_that_request_only() {
 
         let held = Held::start(&sidecar, &messy);
         descendants(sidecar.pid())[0].kill();
-        assert_mentions(
+        assert_has(
             held.call.answer().unwrap_err().message(),
             &["cannot run helmfile", "killed"],
         );
@@ -144,13 +144,13 @@ fn a_full_disk_fails_that_request_only() {
             'mount -t tmpfs -o size=2m small $ARGOCD_CMP_WORKDIR && exec $TIPHYS serve'";
         let sidecar = user.sidecar_by(script).start();
         let error = sidecar.generate(&too_large).unwrap_err();
-        assert_mentions(&error, &["No space left", "ARGOCD_CMP_WORKDIR"]);
+        assert_has(&error, &["No space left", "ARGOCD_CMP_WORKDIR"]);
         // Until the first one's files are gone, this fails in the same way.
         let error = wait_for("room", || {
             Some(sidecar.generate(&fits_once).unwrap_err())
                 .filter(|error| !error.contains("unpack"))
         });
-        assert_mentions(&error, &["space"]);
+        assert_has(&error, &["space"]);
         let (_repo, small) = chart();
         sidecar.wait_until(|| sidecar.generate(&small).is_ok());
         assert!(!sidecar.logs().contains("will touch the disk"));
@@ -181,7 +181,7 @@ fn a_dead_or_silent_kms_fails_that_request_only() {
         );
 
         let sidecar = with_kms(dead.url());
-        assert_mentions(
+        assert_has(
             &sidecar.generate(&app).unwrap_err(),
             &["secrets.yaml", "Connection refused"],
         );
@@ -211,7 +211,7 @@ fn too_much_output_is_refused_by_name() {
     let sidecar = Sidecar::builder()
         .config("limits: {outputSize: 4Ki}")
         .start();
-    assert_mentions(&sidecar.generate(&app).unwrap_err(), &["limits.outputSize"]);
+    assert_has(&sidecar.generate(&app).unwrap_err(), &["limits.outputSize"]);
     wait_until_clean(&sidecar);
     sidecar.set_config("limits: {outputSize: 8Ki}");
     sidecar.generate(&app).unwrap();
@@ -238,7 +238,7 @@ fn overload_queues_within_a_bound_and_spares_discovery() {
             .answer()
             .unwrap_err();
         assert_eq!(status.code(), Code::ResourceExhausted);
-        assert_mentions(status.message(), &["overloaded", "limits.queuedRequests"]);
+        assert_has(status.message(), &["overloaded", "limits.queuedRequests"]);
         let discovery = Plugin::at(sidecar.sockets().join("helmfile-auto.sock"));
         assert!(discovery.matches(&slow).unwrap().is_supported);
         assert!(!sidecar.plugin().parameters(&slow).unwrap().is_empty());

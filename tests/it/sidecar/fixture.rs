@@ -269,13 +269,6 @@ pub fn assert_still_serves(sidecar: &Sidecar) {
     );
 }
 
-#[track_caller]
-pub fn assert_mentions(text: &str, fragments: &[&str]) {
-    for fragment in fragments {
-        assert!(text.contains(fragment), "no {fragment:?} in: {text}");
-    }
-}
-
 /// The log's lines with this message.
 pub fn logged(sidecar: &Sidecar, message: &str) -> Vec<serde_json::Value> {
     let lines = sidecar.logs();

@@ -5,7 +5,7 @@ use tonic::Code;
 
 use super::faults::MESS;
 use super::fixture::*;
-use crate::support::{Sidecar, wait_for, wait_until};
+use crate::support::{Sidecar, assert_has, wait_for, wait_until};
 
 #[test]
 fn sigterm_lets_requests_finish_and_a_second_one_does_not() {
@@ -24,7 +24,7 @@ fn sigterm_lets_requests_finish_and_a_second_one_does_not() {
             } else {
                 // The repo-server is draining too, and its renders still need their next call.
                 assert!(!sidecar.plugin().capabilities().is_discovery_configured);
-                assert_mentions(&held.release().unwrap().manifests.concat(), &["released"]);
+                assert_has(&held.release().unwrap().manifests.concat(), &["released"]);
             }
             assert!(sidecar.wait().success());
             assert!(
@@ -47,7 +47,7 @@ fn after_sigkill_the_next_start_clears_only_the_dead_ones_leftovers() {
 
         let too_early = successor().spawn();
         assert!(!too_early.wait().success());
-        assert_mentions(&too_early.logs(), &["another plugin is serving"]);
+        assert_has(&too_early.logs(), &["another plugin is serving"]);
 
         let processes = descendants(killed.pid());
         killed.signal(Signal::KILL);
@@ -112,6 +112,6 @@ fn a_bad_setting_stops_the_start_and_is_named() {
     ] {
         let sidecar = Sidecar::builder().env(variable, value).spawn();
         assert!(!sidecar.wait().success());
-        assert_mentions(&sidecar.logs(), &[variable]);
+        assert_has(&sidecar.logs(), &[variable]);
     }
 }

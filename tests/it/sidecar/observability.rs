@@ -1,7 +1,7 @@
 //! Probes, logs and metrics.
 
 use super::fixture::*;
-use crate::support::{AgeKey, Key, Sidecar};
+use crate::support::{AgeKey, Key, Sidecar, assert_has};
 
 #[test]
 fn readiness_follows_the_socket() {
@@ -11,7 +11,7 @@ fn readiness_follows_the_socket() {
     std::fs::remove_file(sidecar.sockets().join("helmfile.sock")).unwrap();
     let (status, reason) = sidecar.get("/readyz").unwrap();
     assert_eq!(status, 503);
-    assert_mentions(&reason, &["socket has been removed"]);
+    assert_has(&reason, &["socket has been removed"]);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_text_log_keeps_a_request_on_one_line() {
     sidecar
         .generate(&app.name("a\nforged").param("release-name", "web"))
         .unwrap();
-    assert_mentions(
+    assert_has(
         &sidecar.logs(),
         &[r#"outcome="ok" project="default" app="a\nforged""#],
     );

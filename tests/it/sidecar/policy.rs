@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use super::fixture::*;
-use crate::support::{AgeKey, Sidecar};
+use crate::support::{AgeKey, Sidecar, assert_has};
 
 #[test]
 fn a_helmfile_sees_only_its_projects_variables() {
@@ -31,7 +31,7 @@ fn a_helmfile_sees_only_its_projects_variables() {
             let env = format!("\n{}", objects.config("web", "greeting"));
             let work = sidecar.work_dir().display().to_string();
             let own = format!("\nARGOCD_APP_PROJECT_NAME={project}\n");
-            assert_mentions(
+            assert_has(
                 &env,
                 &[
                     seen,
@@ -97,7 +97,7 @@ fn defaults_apply_and_a_broken_edit_keeps_the_last_good_file() {
     sidecar.set_config("defaults: {release-name: second}\nprots: [1]\n");
     assert_eq!(release(&app), "first");
     assert_eq!(sidecar.metric("tiphys_config_valid", &[]), 0.0);
-    assert_mentions(&sidecar.logs(), &["prots", "line 2"]);
+    assert_has(&sidecar.logs(), &["prots", "line 2"]);
 
     sidecar.set_config("\u{feff}defaults:\r\n  release-name: third \r\n");
     assert_eq!(release(&app), "third");
@@ -107,7 +107,7 @@ fn defaults_apply_and_a_broken_edit_keeps_the_last_good_file() {
         .config("ports: [1]\nprots: [1]\n")
         .spawn();
     assert!(!refused.wait().success());
-    assert_mentions(&refused.logs(), &["prots", "line 2"]);
+    assert_has(&refused.logs(), &["prots", "line 2"]);
 }
 
 #[test]
@@ -128,12 +128,12 @@ fn a_key_serves_only_its_project_and_a_reload_beats_the_caches() {
             render("payments").unwrap().secret("app", "password"),
             "for-payments"
         );
-        assert_mentions(
+        assert_has(
             &render("web").unwrap_err(),
             &["web", &key.recipient, "projects"],
         );
         sidecar.set_config(&owner("web"));
-        assert_mentions(
+        assert_has(
             &render("payments").unwrap_err(),
             &["payments", &key.recipient],
         );

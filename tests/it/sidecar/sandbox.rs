@@ -10,7 +10,7 @@ use std::path::Path;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::fixture::*;
-use crate::support::{Cmd, Sidecar, SidecarBuilder, net, scratch};
+use crate::support::{Cmd, Sidecar, SidecarBuilder, assert_has, net, scratch};
 
 fn enforces(sidecar: &Sidecar, part: &str) -> bool {
     sidecar.metric("tiphys_sandbox_enforced", &[("part", part)]) == 1.0
@@ -245,7 +245,7 @@ fn a_blocked_connection_names_the_setting() {
         let sidecar = user.sidecar().config("{}").start();
         for app in [&remote_values, &remote_schema] {
             match sidecar.generate(app) {
-                Err(error) => assert_mentions(&error, &["`ports`"]),
+                Err(error) => assert_has(&error, &["`ports`"]),
                 Ok(_) => assert!(!enforces(&sidecar, "tcp")),
             }
         }
@@ -325,11 +325,11 @@ fn no_child_can_call_the_plugin_with_or_without_landlock() {
 fn without_landlock_auto_says_so_and_strict_refuses_to_start() {
     as_each_user(|user| {
         let sidecar = without_landlock(user.sidecar()).start();
-        assert_mentions(
+        assert_has(
             &sidecar.metrics(),
             &["tiphys_sandbox_enforced{part=\"files\"} 0"],
         );
-        assert_mentions(
+        assert_has(
             &sidecar.logs(),
             &["the sandbox cannot keep programs from keys", "Linux 5.13"],
         );
@@ -345,7 +345,7 @@ fn without_landlock_auto_says_so_and_strict_refuses_to_start() {
 
         let strict = without_landlock(user.sidecar().env("TIPHYS_SANDBOX", "strict")).spawn();
         assert!(!strict.wait().success());
-        assert_mentions(
+        assert_has(
             &strict.logs(),
             &["TIPHYS_SANDBOX is strict", "files (needs Linux 5.13"],
         );

@@ -9,7 +9,7 @@ use futures::stream;
 
 use super::faults::MESS;
 use super::fixture::*;
-use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, plugin, tools};
+use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, assert_has, plugin, tools};
 
 const AT_ONCE: usize = 40;
 const ROUNDS: usize = 4;
@@ -52,7 +52,7 @@ fn request(sidecar: &Sidecar, repo: &Repo, archive: &[u8], index: usize) {
     };
     let assert_bad = |call: Pending, cause| {
         let status = call.answer().unwrap_err();
-        assert_mentions(status.message(), &[cause]);
+        assert_has(status.message(), &[cause]);
         assert!(!status.message().contains("soaked-secret"));
     };
     match random.usize(..20) {

@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 
 use super::faults::MESS;
 use super::fixture::*;
-use crate::support::{Cmd, Repo, tools, wait_for, wait_until};
+use crate::support::{Cmd, Repo, assert_has, tools, wait_for, wait_until};
 
 fn render_on_a_terminal(repo: &Repo) -> (Cmd, Child) {
     let command = Cmd::new("script")
@@ -36,7 +36,7 @@ fn a_program_can_prompt() {
     let mut keyboard = child.stdin.take().unwrap();
     keyboard.write_all(b"yes\n").unwrap();
     let output = child.wait_with_output().unwrap();
-    assert_mentions(&String::from_utf8_lossy(&output.stdout), &["heard-yes"]);
+    assert_has(&String::from_utf8_lossy(&output.stdout), &["heard-yes"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use tonic::Code;
 
 use super::fixture::*;
 use crate::support::plugin::{self, wire, wire::upload::Part};
-use crate::support::{App, RepoServer, Sidecar};
+use crate::support::{App, RepoServer, Sidecar, assert_has};
 
 /// A name, a kind, and the contents or a link's target.
 type Entry<'a> = (&'a str, EntryType, &'a [u8]);
@@ -129,7 +129,7 @@ fn a_damaged_upload_is_refused() {
         let count = cases.len() as f64;
         for (messages, cause) in cases {
             let status = send(&sidecar, messages).unwrap_err();
-            assert_mentions(status.message(), &[cause]);
+            assert_has(status.message(), &[cause]);
             assert_eq!(status.code(), Code::InvalidArgument, "{cause}");
         }
         assert_eq!(
@@ -195,7 +195,7 @@ fn paths_and_links_that_leave_the_tree_are_refused() {
         ];
         for (entries, cause) in cases {
             let status = send(&sidecar, messages(&gzip(&tar_with(entries)))).unwrap_err();
-            assert_mentions(status.message(), &[cause]);
+            assert_has(status.message(), &[cause]);
         }
         assert!(!file.exists());
 
@@ -218,9 +218,9 @@ fn limits_are_refused_by_name_in_bounded_memory() {
         let refusal = |archive: &[u8]| send(&sidecar, messages(archive)).unwrap_err();
         let (large, many) = (vec![0; 1 << 20], [("a/b/c/d", FILE, &b""[..])]);
         let too_large = gzip(&tar_with(&[("large", FILE, &large)]));
-        assert_mentions(refusal(&too_large).message(), &["limits.repositorySize"]);
+        assert_has(refusal(&too_large).message(), &["limits.repositorySize"]);
         let too_many = gzip(&tar_with(&many));
-        assert_mentions(refusal(&too_many).message(), &["limits.repositoryEntries"]);
+        assert_has(refusal(&too_many).message(), &["limits.repositoryEntries"]);
         assert_eq!(refusal(&too_many).code(), Code::ResourceExhausted);
 
         // 256 MiB of zeros, as a file, as a name, as an extended header and as padding.
@@ -237,9 +237,9 @@ fn limits_are_refused_by_name_in_bounded_memory() {
             header.set_size(256 << 20);
             header.set_cksum();
             let bomb = [&gzip(header.as_bytes()), &zeros[..]].concat();
-            assert_mentions(refusal(&bomb).message(), &[cause]);
+            assert_has(refusal(&bomb).message(), &[cause]);
         }
-        assert_mentions(refusal(&zeros).message(), &["too long"]);
+        assert_has(refusal(&zeros).message(), &["too long"]);
         let grown = peak_kib(&sidecar) - before;
         assert!(grown < 20 << 10, "grew by {grown} KiB");
 
@@ -261,7 +261,7 @@ fn modes_and_links_are_kept_and_git_is_not() {
         .write(&long, "ran\n")
         .symlink("link", "chart");
     let objects = sidecar.generate(&app).unwrap();
-    assert_mentions(
+    assert_has(
         objects.config("web", "greeting"),
         &["ran\nchart\n0\n700\n6"],
     );
@@ -302,7 +302,7 @@ fn the_repo_server_hears_why_an_upload_was_refused_early() {
     let error = RepoServer::start(sidecar.sockets())
         .generate(&app)
         .unwrap_err();
-    assert_mentions(&error, &["limits.repositorySize"]);
+    assert_has(&error, &["limits.repositorySize"]);
 }
 
 #[test]
@@ -312,7 +312,7 @@ fn an_app_that_discovery_cannot_look_at_fails_instead_of_looking_empty() {
     let (repo, app) = running("echo hello");
     repo.commit();
     let (server, app) = (RepoServer::start(sidecar.sockets()), app.discovered());
-    assert_mentions(
+    assert_has(
         &server.generate(&app).unwrap_err(),
         &["limits.repositoryEntries"],
     );

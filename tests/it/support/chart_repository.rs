@@ -8,24 +8,22 @@
 //! ```
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use base64::prelude::*;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::http_server::{HttpServer, Reply, Request};
 use super::scratch;
 
-/// It stops listening when dropped.
+/// It dereferences to its [`HttpServer`], for its address and the requests.
 pub struct ChartRepository {
-    address: SocketAddr,
-    scheme: &'static str,
+    server: HttpServer,
     state: Arc<Mutex<State>>,
 }
 
@@ -36,52 +34,8 @@ struct State {
     files: BTreeMap<String, Vec<u8>>,
     /// By chart: its versions' lines in the index.
     entries: BTreeMap<String, BTreeMap<String, String>>,
-    requests: Vec<Request>,
     password: Option<String>,
     hook: Option<Hook>,
-    stopped: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Request {
-    /// With the query.
-    pub path: String,
-    /// By lower-case name.
-    pub headers: BTreeMap<String, String>,
-}
-
-pub struct Reply {
-    pub status: u16,
-    pub headers: Vec<(&'static str, String)>,
-    pub body: Vec<u8>,
-}
-
-impl Request {
-    /// `USER:PASSWORD`, if it was sent.
-    pub fn basic(&self) -> Option<String> {
-        let encoded = self.headers.get("authorization")?.strip_prefix("Basic ")?;
-        String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
-    }
-}
-
-impl Reply {
-    pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self {
-            status,
-            headers: Vec::new(),
-            body: body.into(),
-        }
-    }
-
-    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
-        self.headers.push((name, value.into()));
-        self
-    }
-
-    /// A 401 that asks for a password.
-    pub fn challenge() -> Self {
-        Self::new(401, "").header("WWW-Authenticate", "Basic realm=\"test\"")
-    }
 }
 
 impl ChartRepository {
@@ -118,42 +72,14 @@ impl ChartRepository {
     }
 
     fn listen(tls: Option<Arc<rustls::ServerConfig>>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self {
-            address: listener.local_addr().unwrap(),
-            scheme: if tls.is_some() { "https" } else { "http" },
-            state: Arc::default(),
-        };
-        let state = server.state.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                if state.lock().unwrap().stopped {
-                    return;
-                }
-                let (state, tls) = (state.clone(), tls.clone());
-                stream.set_nodelay(true).unwrap();
-                std::thread::spawn(move || match tls {
-                    Some(tls) => {
-                        let connection = rustls::ServerConnection::new(tls).unwrap();
-                        let mut secured = rustls::StreamOwned::new(connection, stream);
-                        answer(&mut secured, &state);
-                        // Closing with unread bytes would reset the connection, and lose an alert.
-                        let _ = std::io::copy(&mut secured.sock, &mut std::io::sink());
-                    }
-                    None => drop(answer(stream, &state)),
-                });
-            }
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let server = HttpServer::listen(tls, move |request, _| {
+            let hook = shared.lock().unwrap().hook.clone();
+            hook.and_then(|hook| hook(request))
+                .or_else(|| Some(serve(request, &shared.lock().unwrap())))
         });
-        server
-    }
-
-    pub fn url(&self) -> String {
-        format!("{}://{}", self.scheme, self.address)
-    }
-
-    /// `127.0.0.1:PORT`.
-    pub fn host(&self) -> String {
-        self.address.to_string()
+        Self { server, state }
     }
 
     /// Publishes [`package`]`(name, version, "hello")`.
@@ -245,81 +171,14 @@ impl ChartRepository {
         self.state.lock().unwrap().hook = Some(Arc::new(hook));
         self
     }
-
-    pub fn requests(&self) -> Vec<Request> {
-        self.state.lock().unwrap().requests.clone()
-    }
-
-    /// How many requests had `text` in their path.
-    pub fn count(&self, text: &str) -> usize {
-        self.requests()
-            .iter()
-            .filter(|request| request.path.contains(text))
-            .count()
-    }
 }
 
-impl Drop for ChartRepository {
-    fn drop(&mut self) {
-        self.state.lock().unwrap().stopped = true;
-        let _ = TcpStream::connect(self.address);
-    }
-}
+impl Deref for ChartRepository {
+    type Target = HttpServer;
 
-fn answer(stream: impl Read + Write, state: &Mutex<State>) -> Option<()> {
-    let mut stream = BufReader::new(stream);
-    if !stream.fill_buf().ok()?.first()?.is_ascii_uppercase() {
-        return stream
-            .get_mut()
-            .write_all(b"HTTP/1.1 400 Not HTTP\r\n\r\n")
-            .ok();
+    fn deref(&self) -> &HttpServer {
+        &self.server
     }
-    let mut lines = stream.by_ref().lines().map_while(Result::ok);
-    let first = lines.next()?;
-    let headers = lines.map_while(|line| {
-        let (name, value) = line.split_once(": ")?;
-        Some((name.to_ascii_lowercase(), value.to_owned()))
-    });
-    let request = Request {
-        path: first.split(' ').nth(1)?.into(),
-        headers: headers.collect(),
-    };
-    let length = request
-        .headers
-        .get("content-length")
-        .map_or(0, |length| length.parse().unwrap());
-    stream.read_exact(&mut vec![0; length]).ok()?;
-
-    let hook = {
-        let mut state = state.lock().unwrap();
-        state.requests.push(request.clone());
-        state.hook.clone()
-    };
-    let mut reply = hook
-        .and_then(|hook| hook(&request))
-        .unwrap_or_else(|| serve(&request, &state.lock().unwrap()));
-    if !reply
-        .headers
-        .iter()
-        .any(|(name, _)| *name == "Content-Length")
-    {
-        reply
-            .headers
-            .push(("Content-Length", reply.body.len().to_string()));
-    }
-    let mut head = format!("HTTP/1.1 {} Status\r\nConnection: close\r\n", reply.status);
-    head.extend(
-        reply
-            .headers
-            .iter()
-            .map(|(name, value)| format!("{name}: {value}\r\n")),
-    );
-    let stream = stream.get_mut();
-    stream.write_all((head + "\r\n").as_bytes()).ok()?;
-    if !first.starts_with("HEAD") {
-        stream.write_all(&reply.body).ok()?;
-    }
-    stream.flush().ok()
 }
 
 fn serve(request: &Request, state: &State) -> Reply {

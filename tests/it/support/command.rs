@@ -197,31 +197,27 @@ impl Outcome {
     /// Stdout, of a command that must have succeeded.
     #[track_caller]
     pub fn ok(self) -> String {
-        let Self {
-            status,
-            stdout,
-            stderr,
-            line,
-            ..
-        } = self;
-        assert!(status.success(), "{line}: {status}\n{stderr}{stdout}");
-        stdout
+        assert!(
+            self.status.success(),
+            "{}: {}\n{}{}",
+            self.line,
+            self.status,
+            self.stderr,
+            self.stdout
+        );
+        self.stdout
     }
 
     /// Stderr, of a command that must have failed.
     #[track_caller]
     pub fn err(self) -> String {
-        let Self {
-            status,
-            stdout,
-            stderr,
-            line,
-            ..
-        } = self;
         assert!(
-            !status.success(),
-            "{line} should have failed\n{stderr}{stdout}"
+            !self.status.success(),
+            "{} should have failed\n{}{}",
+            self.line,
+            self.stderr,
+            self.stdout
         );
-        stderr
+        self.stderr
     }
 }

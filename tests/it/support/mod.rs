@@ -25,17 +25,20 @@ mod app;
 pub mod chart_repository;
 mod cluster;
 mod command;
+pub mod http_server;
 mod moto;
 mod namespace;
 pub mod net;
 mod objects;
 pub mod oracle;
 pub mod plugin;
+pub mod project;
 mod repo;
 pub mod repo_server;
 mod server;
 mod sidecar;
 mod sops;
+pub mod stand_in;
 pub mod tools;
 
 pub use app::App;
@@ -53,3 +56,11 @@ pub use server::{Server, wait_for, wait_until};
 pub use sidecar::{Sidecar, SidecarBuilder};
 pub use sops::{AgeKey, Key};
 pub use tools::{ArgoCd, Helm};
+
+/// Fails unless `text` holds every fragment.
+#[track_caller]
+pub fn assert_has(text: &str, fragments: &[&str]) {
+    for fragment in fragments {
+        assert!(text.contains(fragment), "no {fragment:?} in:\n{text}");
+    }
+}

@@ -65,6 +65,13 @@ impl Repo {
         self
     }
 
+    /// Adds the last commit of `other` as a submodule.
+    pub fn submodule(&self, path: &str, other: &Self) -> &Self {
+        let allow = "protocol.file.allow=always";
+        self.git(["-c", allow, "submodule", "add", &other.url(), path]);
+        self
+    }
+
     pub fn remove(&self, path: &str) -> &Self {
         fs::remove_file(self.join(path)).unwrap();
         self

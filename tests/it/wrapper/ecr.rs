@@ -1,7 +1,7 @@
 //! Native apps pull from ECR without a login.
 
 use super::wrapper;
-use crate::repositories::FakeEcr;
+use crate::charts::FakeEcr;
 use crate::support::*;
 
 #[test]

@@ -1,27 +1,11 @@
-//! An HTTP server that records its requests and answers as a test says.
+//! A stand-in for AWS or another key service, which can pass calls on to moto.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode, Uri};
-use serde_json::Value;
-
-use crate::support::{Moto, net};
-
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub path: String,
-    pub headers: HeaderMap,
-    pub body: String,
-}
+use super::http_server::{HttpServer, Reply, Request};
+use super::{Moto, net};
 
 impl Request {
-    pub fn header(&self, name: &str) -> &str {
-        self.headers
-            .get(name)
-            .map_or("", |value| value.to_str().unwrap())
-    }
-
     /// The AWS action.
     pub fn action(&self) -> &str {
         let target = self
@@ -61,10 +45,6 @@ impl Request {
             .1
             .into_owned()
     }
-
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap()
-    }
 }
 
 pub enum Answer {
@@ -88,8 +68,7 @@ impl Answer {
 
 pub struct StandIn {
     pub url: String,
-    requests: Arc<Mutex<Vec<Request>>>,
-    task: tokio::task::JoinHandle<()>,
+    server: HttpServer,
 }
 
 impl StandIn {
@@ -101,38 +80,25 @@ impl StandIn {
 
     /// `answer` also gets the number of earlier requests.
     pub fn start(answer: impl Fn(&Request, usize) -> Answer + Send + Sync + 'static) -> Self {
-        let requests = Arc::new(Mutex::new(Vec::new()));
-        let (record, answer) = (requests.clone(), Arc::new(answer));
-        let handle = move |uri: Uri, headers: HeaderMap, body: String| {
-            let path = uri.path().to_owned();
-            let request = Request {
-                path,
-                headers,
-                body,
-            };
-            let mut record = record.lock().unwrap();
-            let answer = answer(&request, record.len());
-            record.push(request.clone());
-            reply(request, answer)
-        };
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let task = net::runtime().spawn(async {
-            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-            axum::serve(listener, axum::Router::new().fallback(handle))
-                .await
-                .unwrap();
+        let server = HttpServer::listen(None, move |request, earlier| {
+            match answer(request, earlier) {
+                Answer::Reply(status, body) => Some(Reply::new(status, body)),
+                Answer::Moto => Some(ask_moto(request)),
+                Answer::Slow(delay) => {
+                    std::thread::sleep(delay);
+                    Some(ask_moto(request))
+                }
+                Answer::Never => None,
+            }
         });
         Self {
-            url,
-            requests,
-            task,
+            url: server.url(),
+            server,
         }
     }
 
     pub fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap().clone()
+        self.server.requests()
     }
 
     pub fn actions(&self) -> Vec<String> {
@@ -158,27 +124,11 @@ impl StandIn {
     }
 }
 
-impl Drop for StandIn {
-    fn drop(&mut self) {
-        self.task.abort();
+fn ask_moto(request: &Request) -> Reply {
+    let mut forwarded = net::http().post(Moto::shared().url());
+    for (name, value) in request.headers.iter().filter(|(name, _)| *name != "host") {
+        forwarded = forwarded.header(name, value);
     }
-}
-
-async fn reply(mut request: Request, answer: Answer) -> (StatusCode, String) {
-    match answer {
-        Answer::Reply(status, body) => return (StatusCode::from_u16(status).unwrap(), body),
-        Answer::Never => std::future::pending().await,
-        Answer::Slow(delay) => tokio::time::sleep(delay).await,
-        Answer::Moto => {}
-    }
-    request.headers.remove("host");
-    let moto = tokio::task::spawn_blocking(|| Moto::shared().url())
-        .await
-        .unwrap();
-    let forwarded = net::http()
-        .post(moto)
-        .headers(request.headers)
-        .body(request.body);
-    let response = forwarded.send().await.unwrap();
-    (response.status(), response.text().await.unwrap())
+    let (status, body) = net::send(forwarded.body(request.body.clone())).unwrap();
+    Reply::new(status, body)
 }
