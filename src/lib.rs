@@ -16,6 +16,8 @@ mod checkout;
 
 // One request.
 pub mod render;
+
+// Kinds of source, and what they share.
 pub mod request;
 pub mod source;
 
