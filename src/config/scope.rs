@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Config, Policy};
-use crate::telemetry::Progress;
+use crate::telemetry::{Progress, Warnings};
 
 /// How a request treats the caches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,8 @@ pub struct Scope {
     pub as_user: bool,
     /// Where to say what is being waited for.
     pub progress: Progress,
+    /// Where to say what is doubtful.
+    pub warnings: Warnings,
 }
 
 impl Scope {
@@ -53,6 +55,7 @@ impl Scope {
             deadline: None,
             as_user: false,
             progress: Progress::default(),
+            warnings: Warnings::default(),
         }
     }
 }

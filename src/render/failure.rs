@@ -28,10 +28,15 @@ impl Failure {
         if let Some(reason) = error.refusal() {
             metrics::refusal(reason);
         }
-        // Masking comes first: a value that had been edited or cut would no longer be recognised.
-        let text = redactor.redact(&error.to_string());
-        Self(shorten(stable(&text, &workspace.path().to_string_lossy())))
+        Self(presentable(&error.to_string(), redactor, workspace))
     }
+}
+
+/// A request's text as it may be shown: masked, the same each time, and short.
+pub(super) fn presentable(text: &str, redactor: &Redactor, workspace: &Workspace) -> String {
+    // Masking comes first: a value that had been edited or cut would no longer be recognised.
+    let text = redactor.redact(text);
+    shorten(stable(&text, &workspace.path().to_string_lossy()))
 }
 
 /// Removes the workspace's location and the random names that helmfile gives temporary files.

@@ -24,7 +24,7 @@ use crate::request::{App, Error, Parameters, Request, Target};
 use crate::secrets::{Opened, Redactor, Secrets};
 use crate::source::{Context, Detected, Programs, Tools};
 use crate::task::blocking;
-use crate::telemetry::Phase;
+use crate::telemetry::{Phase, Warning, metrics};
 use crate::workspace::{Tree, Workspace};
 
 /// What differs between the sidecar and a person's own command.
@@ -64,6 +64,8 @@ pub struct Rendered {
     pub objects: Vec<Object>,
     /// The files that were decrypted.
     pub opened: Vec<Opened>,
+    /// What is doubtful about the app, masked.
+    pub warnings: Vec<Warning>,
     /// Knows their values.
     pub redactor: Redactor,
 }
@@ -182,13 +184,18 @@ impl Renderer {
             target: Arc::new(target),
         };
         let redactor = secrets.redactor();
-        let (source, objects) = Box::pin(objects(&context))
-            .await
-            .map_err(|error| fail(error, &redactor))?;
+        let outcome = Box::pin(objects(&context)).await;
+        let warnings = report_warnings(&context.target, &redactor);
+        let (source, objects) = outcome.map_err(|error| fail(error, &redactor))?;
+        if *context.target.parameters.strict && !warnings.is_empty() {
+            let messages = warnings.into_iter().map(|warning| warning.message);
+            return Err(fail(Error::Strict(messages.collect()), &redactor));
+        }
         Ok(Rendered {
             source,
             objects,
             opened: secrets.opened(),
+            warnings,
             redactor,
         })
     }
@@ -245,6 +252,18 @@ impl Renderer {
         };
         Target::new(scope, app, parameters, workspace, &request.path)
     }
+}
+
+/// Masks, logs and counts a request's warnings. The local commands' log is their stderr.
+fn report_warnings(target: &Target, redactor: &Redactor) -> Vec<Warning> {
+    let Scope { project, app, .. } = &target.scope;
+    let mut warnings = target.scope.warnings.all();
+    for Warning { kind, message } in &mut warnings {
+        *message = failure::presentable(message, redactor, &target.workspace);
+        metrics::warning(kind);
+        tracing::warn!(project, app, kind, "{message}");
+    }
+    warnings
 }
 
 async fn objects(context: &Context<'_>) -> Result<(Detected, Vec<Object>), Error> {

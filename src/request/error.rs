@@ -25,6 +25,8 @@ pub enum Error {
         chart: String,
         cause: Box<Error>,
     },
+    #[error("{}\nThe strict parameter makes warnings errors.", .0.join("\n"))]
+    Strict(Vec<String>),
     #[error("cannot {0}: {1}")]
     Io(&'static str, std::io::Error),
     #[error(transparent)]

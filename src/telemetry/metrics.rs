@@ -27,6 +27,7 @@ struct Metrics {
     cache_lookups: Family<Labels<2>, Counter>,
     remote_calls: Family<Labels<2>, Counter>,
     refusals: Family<Labels<1>, Counter>,
+    warnings: Family<Labels<1>, Counter>,
     helm_runs: Counter,
     sandbox: Family<Labels<1>, Gauge>,
     config_valid: Gauge,
@@ -88,6 +89,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             "Requests or inputs refused by a guard",
             Family::default(),
         ),
+        warnings: add(r, "warnings", "Warnings about apps", Family::default()),
         helm_runs: add(r, "helm_runs", "Runs of helm template", Counter::default()),
         sandbox: add(
             r,
@@ -161,6 +163,11 @@ pub fn remote_call(service: &'static str, ok: bool) {
 /// Counts a refusal: `policy`, `path`, `address`, `limit`, `upload`, `peer`, `overload` or `ciphertext`.
 pub fn refusal(reason: &'static str) {
     METRICS.refusals.get_or_create(&[("reason", reason)]).inc();
+}
+
+/// Counts a [`Warning`](super::Warning).
+pub fn warning(kind: &'static str) {
+    METRICS.warnings.get_or_create(&[("kind", kind)]).inc();
 }
 
 /// Counts a run of `helm template`.

@@ -1,9 +1,11 @@
-//! Logs, metrics, and the progress of one request.
+//! Logs, metrics, and the progress and warnings of one request.
 
 pub mod metrics;
 mod progress;
+mod warnings;
 
 pub use progress::{Phase, Progress, Step};
+pub use warnings::{Warning, Warnings};
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;

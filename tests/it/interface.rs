@@ -226,7 +226,7 @@ fn configuration_keys_take_their_values() {
 
 #[test]
 fn the_sidecar_serves_its_routes_and_metrics() {
-    // A family is exported only once it has a member: so a download, a render and a refusal.
+    // A family is exported only once it has a member: so a download, a render, a refusal and a warning.
     let (charts, repo, sidecar) = (ChartRepository::start(), Repo::new(), Sidecar::start());
     charts.publish("demo", "1.0.0");
     repo.write("values.yaml", "{}\n");
@@ -238,6 +238,9 @@ fn the_sidecar_serves_its_routes_and_metrics() {
     sidecar
         .generate(&app.array("value-files", &["../outside.yaml"]))
         .unwrap_err();
+    repo.write("empty/helmfile.yaml", "releases: []\n");
+    let doubtful = App::new(&repo, "empty").param("allow-empty", "true");
+    sidecar.generate(&doubtful.env("HOME", "/")).unwrap();
 
     for route in released("route") {
         assert_eq!(sidecar.get(route).unwrap().0, 200, "{route}");

@@ -37,6 +37,9 @@ fn describe(part: &RenderedSource, report: &mut Findings) {
         Topic::App,
         format!("{path} renders {count} object{plural}: {reason}"),
     );
+    for warning in &rendered.warnings {
+        report.warn(Topic::App, &warning.message);
+    }
     for opened in rendered.opened.iter().collect::<BTreeSet<_>>() {
         report.ok(
             Topic::Files,

@@ -92,6 +92,8 @@ parameters! {
         "Deploy objects that hold SOPS ciphertext.";
     server_side_apply_large: bool = true, "server-side-apply-large", ALL, "Server-side apply for large objects",
         "Give objects too big for client-side apply the ServerSideApply=true sync option.";
+    strict: bool, "strict", ALL, "Strict",
+        "Fail the render on a warning.";
     cache: bool = true, "cache", ALL, "Cache",
         "false asks KMS, the repositories and helm anew on every render.";
 }

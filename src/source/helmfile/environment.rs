@@ -146,11 +146,9 @@ impl Environment {
             .contains_key(name)
             .then_some("the sidecar sets it");
         match variables::reserved(name).or(taken) {
-            Some(reason) => tracing::warn!(
-                app = self.target.app.name,
-                variable = name,
-                reason,
-                "ignoring a variable of the app"
+            Some(reason) => self.target.scope.warnings.add(
+                "variable",
+                format!("ignoring a variable of the app, {name}: {reason}; remove it"),
             ),
             None => drop(self.own.insert(name.into(), value.into())),
         }

@@ -18,6 +18,7 @@ fn series() -> BTreeMap<String, BTreeSet<String>> {
     metrics::cache_lookup("chart", true);
     metrics::remote_call("kms", true);
     metrics::refusal("path");
+    metrics::warning("variable");
     metrics::sandbox_enforced("files", true);
     let text = metrics::encode();
     let samples = text.lines().filter(|line| !line.starts_with('#'));

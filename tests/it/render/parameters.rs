@@ -183,3 +183,16 @@ fn value_files_are_bounded_in_port_and_total_size() {
         "remote"
     );
 }
+
+#[test]
+fn a_warning_is_counted_and_strict_makes_it_an_error() {
+    let (repo, sidecar) = (helmfile_repo(&one_release("")), Sidecar::start());
+    let app = App::new(&repo, ".").env("HELM_BINARY", "/bin/true");
+    sidecar.generate(&app).unwrap();
+    let counted = sidecar.metric("tiphys_warnings_total", &[("kind", "variable")]);
+    assert_eq!(counted, 1.0);
+    fails(
+        sidecar.generate(&app.param("strict", "True")),
+        &["HELM_BINARY", "the operator does that", "strict"],
+    );
+}
