@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use tiphys::{cli, process, shim, wrapper};
+use tiphys::{cli, process, shim, source, wrapper};
 
 fn main() -> ExitCode {
     let mut args: Vec<OsString> = std::env::args_os().collect();
@@ -13,6 +13,9 @@ fn main() -> ExitCode {
     }
     // The first two modes run dozens of times per request: no runtime, no logger.
     if let Some(status) = process::supervise(&args).or_else(|| shim::run(&args)) {
+        return status;
+    }
+    if let Some(status) = source::kustomize::play_ksops(&args) {
         return status;
     }
     let name = Path::new(&args[0])

@@ -14,6 +14,7 @@ use crate::process;
 pub fn run(args: &[OsString]) -> Option<ExitCode> {
     let command = match Path::new(args.first()?).file_name()?.to_str()? {
         "helm" => None,
+        "kustomize" => Some(call::KUSTOMIZE_COMMAND.into()),
         call::NAMESPACE_PROGRAM => Some(call::NAMESPACE_COMMAND.into()),
         _ => return None,
     };

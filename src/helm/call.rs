@@ -20,6 +20,9 @@ pub const NAMESPACE_PROGRAM: &str = "8474970062637";
 /// The subcommand that a call to [`NAMESPACE_PROGRAM`] arrives as.
 pub const NAMESPACE_COMMAND: &str = "tiphys-namespace";
 
+/// The subcommand that a call to the shim under the name `kustomize` arrives as.
+pub const KUSTOMIZE_COMMAND: &str = "tiphys-kustomize";
+
 /// One run of the shim.
 #[derive(Serialize, Deserialize)]
 pub struct Call {

@@ -30,15 +30,19 @@ static PLAIN: LazyLock<Finder> = LazyLock::new(|| Finder::new(VALUE_START));
 static ENCODED: LazyLock<[(&str, Finder); 3]> =
     LazyLock::new(|| ENCODED_STARTS.map(|(head, start)| (head, Finder::new(start))));
 
+/// Whether an object of this API group is a custom resource with its own `sops` block.
+pub fn is_for_operator(group: &str, root: &Node) -> bool {
+    let custom = group.contains('.') && !group.ends_with(".k8s.io");
+    custom && root.get(&["sops"]).is_some_and(Node::is_mapping)
+}
+
 /// Fails if the object holds ciphertext that nothing in the cluster is meant to decrypt.
 pub(super) fn refuse(
     root: &Node,
     identity: &Identity,
     lookalikes: &[String],
 ) -> Result<(), Defect> {
-    let group = &identity.group;
-    let custom = group.contains('.') && !group.ends_with(".k8s.io");
-    if custom && root.get(&["sops"]).is_some_and(Node::is_mapping) {
+    if is_for_operator(&identity.group, root) {
         return Ok(());
     }
     for (key, value) in root.entries() {

@@ -101,13 +101,11 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.release {
-            Some(release) => write!(f, "release {release}")?,
-            None => f.write_str("helmfile's output")?,
-        }
-        match &self.template {
-            Some(template) => write!(f, ", template {template}"),
-            None => Ok(()),
+        match (&self.release, &self.template) {
+            (Some(release), Some(template)) => write!(f, "release {release}, template {template}"),
+            (Some(release), None) => write!(f, "release {release}"),
+            (None, Some(file)) => f.write_str(file),
+            (None, None) => f.write_str("helmfile's output"),
         }
     }
 }

@@ -10,6 +10,7 @@ mod draft;
 mod edit;
 mod emit;
 mod error;
+mod file;
 mod node;
 mod object;
 mod parse;
@@ -21,8 +22,10 @@ mod sync;
 #[cfg(test)]
 mod tests;
 
+pub use ciphertext::is_for_operator;
 pub use draft::Options;
 pub use error::{Defect, Error, Place};
+pub use file::{documents, from_source};
 pub use node::{Content, Node};
 pub use object::{Identity, Object, Origin};
 pub use scalar::Scalar;

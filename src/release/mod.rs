@@ -122,6 +122,31 @@ impl Releases {
         }
     }
 
+    /// The manifests that another program printed for `key`, if the request may use them. They
+    /// share the releases' memory. `cache` names them in the metric.
+    pub async fn kept(
+        &self,
+        scope: &Scope,
+        cache: &'static str,
+        key: &Digest,
+    ) -> Option<Manifests> {
+        let kept = match scope.cache {
+            CacheUse::Bypass => return None,
+            CacheUse::Refresh => None,
+            CacheUse::Normal => self.rendered.get(key).await,
+        };
+        metrics::cache_lookup(cache, kept.is_some());
+        kept
+    }
+
+    /// Stores what [`Self::kept`] gives.
+    pub async fn keep(&self, scope: &Scope, key: Digest, manifests: Manifests) {
+        if scope.cache != CacheUse::Bypass {
+            self.rendered.insert(key, manifests).await;
+            self.rendered.run_pending_tasks().await;
+        }
+    }
+
     /// Starts a request's renders.
     pub fn session(
         self: &Arc<Self>,

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::request::{App, Error, Parameters};
+use crate::request::{App, Error, Parameters, SourceKind};
 use crate::secrets::{self, Reference};
 use crate::sops;
-use crate::source::{Detected, helmfile};
+use crate::source::{Detected, directory, helmfile, kustomize};
 use crate::workspace::{Kind, Tree};
 
 /// Discovery looks at no larger value file; the render refuses one by name.
@@ -17,24 +17,35 @@ pub fn source(
     app: &App,
     parameters: &Parameters,
 ) -> Result<Detected, Error> {
-    if parameters.chart.is_some() {
-        return Ok(Detected::RemoteChart);
+    let shown = app.env.get("ARGOCD_APP_SOURCE_PATH");
+    let shown = shown.map_or_else(|| tree.display(dir), str::to_owned);
+    let found = helm_source(tree, dir, app, parameters);
+    let kustomization = kustomize::default_file(tree, dir).map(Detected::Kustomize);
+    if let Some(name) = parameters.kind.as_deref() {
+        let kind = SourceKind::named(name).ok_or(Error::Input(format!(
+            "parameter kind is {name:?}; set it to helmfile, chart, kustomize or directory"
+        )))?;
+        let missing = match kind {
+            _ if found.as_ref().is_some_and(|it| it.kind() == kind) => None,
+            SourceKind::Helmfile if helmfile::may_be_written(tree, dir, &app.variables) => None,
+            SourceKind::Helmfile => Some("helmfile"),
+            SourceKind::Chart => {
+                (!tree.has(&dir.join("Chart.yaml"), Kind::File)).then_some("Chart.yaml")
+            }
+            SourceKind::Kustomize => kustomization.is_none().then_some("kustomization.yaml"),
+            SourceKind::Directory => None,
+        };
+        return match missing {
+            Some(file) => Err(Error::Input(format!(
+                "parameter kind is {name}, but {shown} has no {file}; check the Application's path"
+            ))),
+            None => Ok(found
+                .filter(|it| it.kind() == kind)
+                .unwrap_or(Detected::Chosen(kind))),
+        };
     }
-    if let Some(file) = parameters
-        .file
-        .as_deref()
-        .or_else(|| helmfile::default_file(tree, dir))
-    {
-        return Ok(Detected::Helmfile(Some(file.into())));
-    }
-    if helmfile::is_given_by_variables(&app.variables) {
-        return Ok(Detected::Helmfile(None));
-    }
-    if tree.has(&dir.join("Chart.yaml"), Kind::File) {
-        return Ok(Detected::Chart);
-    }
-    if helmfile::may_be_written(tree, dir, &app.variables) {
-        return Ok(Detected::Helmfile(None));
+    if let Some(found) = found.or(kustomization) {
+        return Ok(found);
     }
     let near = tree
         .list(dir)?
@@ -42,18 +53,42 @@ pub fn source(
         .filter_map(|name| name.into_string().ok())
         .find(|name| {
             let name = name.to_lowercase();
-            name.starts_with("helmfile") || name.starts_with("chart.y")
+            ["helmfile", "chart.y", "kustomization.y"]
+                .iter()
+                .any(|start| name.starts_with(start))
         });
     let advice = match near {
-        Some(name) => format!("rename {name}, or name a helmfile with the file parameter"),
-        None => "check the Application's path, or set the file or chart parameter".into(),
+        // Its manifests would be missing from the answer, and so be pruned.
+        Some(name) => format!(
+            "rename {name}, or name a helmfile with the file parameter, or set the kind parameter"
+        ),
+        None if directory::holds_encrypted(tree, dir, parameters)? => {
+            return Ok(Detected::Directory);
+        }
+        None => {
+            "check the Application's path, or set the file, chart, recurse or kind parameter".into()
+        }
     };
     Err(Error::Input(format!(
-        "found no helmfile.yaml, helmfile.yaml.gotmpl, helmfile.d or Chart.yaml in {}; {advice}",
-        app.env
-            .get("ARGOCD_APP_SOURCE_PATH")
-            .map_or_else(|| tree.display(dir), str::to_owned)
+        "found no helmfile.yaml, helmfile.yaml.gotmpl, helmfile.d or Chart.yaml in {shown}, and no \
+         kustomization or encrypted manifest; {advice}"
     )))
+}
+
+/// A helmfile or a chart, which come before the other kinds.
+fn helm_source(tree: &Tree, dir: &Path, app: &App, parameters: &Parameters) -> Option<Detected> {
+    let file = parameters.file.as_deref();
+    if parameters.chart.is_some() {
+        Some(Detected::RemoteChart)
+    } else if let Some(file) = file.or_else(|| helmfile::default_file(tree, dir)) {
+        Some(Detected::Helmfile(Some(file.into())))
+    } else if helmfile::is_given_by_variables(&app.variables) {
+        Some(Detected::Helmfile(None))
+    } else if tree.has(&dir.join("Chart.yaml"), Kind::File) {
+        Some(Detected::Chart)
+    } else {
+        helmfile::may_be_written(tree, dir, &app.variables).then_some(Detected::Helmfile(None))
+    }
 }
 
 /// Auto-discovery claims helmfiles, and only those charts that native Helm could not render.
@@ -61,10 +96,9 @@ pub fn claims(tree: &Tree, dir: &Path, app: &App, parameters: &Parameters) -> bo
     if let Some(forced) = helmfile::discovery_answer(&app.variables) {
         return forced;
     }
-    match source(tree, dir, app, parameters) {
-        Ok(Detected::Helmfile(_) | Detected::RemoteChart) => true,
-        Ok(Detected::Chart) => has_encrypted_values(tree, dir, parameters),
-        Err(_) => false,
+    match helm_source(tree, dir, app, parameters) {
+        Some(Detected::Chart) => has_encrypted_values(tree, dir, parameters),
+        found => found.is_some(),
     }
 }
 

@@ -51,6 +51,11 @@ pub fn is_encrypted(bytes: &[u8]) -> bool {
     !matches!(parse(bytes), Ok(None) | Err(sops::Error::LostMetadata(_)))
 }
 
+/// Whether `bytes` hold ciphertext that no key could decrypt as it stands.
+pub fn is_damaged(bytes: &[u8]) -> bool {
+    parse(bytes).is_err()
+}
+
 /// Equal for files that name the same KMS keys, roles and profiles; `None` if the file names none.
 pub fn remote_keys(bytes: &[u8]) -> Option<Digest> {
     let mut named = BTreeSet::new();

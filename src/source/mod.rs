@@ -1,7 +1,10 @@
 //! The kinds of source. Each takes a request's [`Context`] and gives the text of its releases.
 
 mod chart;
+pub mod directory;
+mod encrypted;
 pub mod helmfile;
+pub mod kustomize;
 mod programs;
 mod templater;
 mod tools;
@@ -46,6 +49,12 @@ pub enum Detected {
     Chart,
     /// Value files for the chart that the `chart` parameter names.
     RemoteChart,
+    /// A kustomization, with its file's name.
+    Kustomize(&'static str),
+    /// Plain manifests, some of them encrypted.
+    Directory,
+    /// What the `kind` parameter says.
+    Chosen(SourceKind),
 }
 
 impl Detected {
@@ -56,6 +65,11 @@ impl Detected {
             Self::Helmfile(None) => "a helmfile, because of argo-cd-helmfile's settings".into(),
             Self::Chart => "a chart, because it has Chart.yaml and no helmfile".into(),
             Self::RemoteChart => "a remote chart, because the chart parameter is set".into(),
+            Self::Kustomize(file) => format!("a kustomization, because of {file}"),
+            Self::Directory => "a directory, because it has an encrypted manifest".into(),
+            Self::Chosen(kind) => {
+                format!("of the kind {}, as its kind parameter says", kind.name())
+            }
         }
     }
 
@@ -64,6 +78,9 @@ impl Detected {
         match self {
             Self::Helmfile(_) => SourceKind::Helmfile,
             Self::Chart | Self::RemoteChart => SourceKind::Chart,
+            Self::Kustomize(_) => SourceKind::Kustomize,
+            Self::Directory => SourceKind::Directory,
+            Self::Chosen(kind) => *kind,
         }
     }
 
@@ -72,6 +89,8 @@ impl Detected {
         match self.kind() {
             SourceKind::Helmfile => helmfile::render(context).await,
             SourceKind::Chart => chart::render(context).await,
+            SourceKind::Kustomize => kustomize::render(context, helmfile::with_helm).await,
+            SourceKind::Directory => directory::render(context).await,
         }
     }
 }

@@ -29,6 +29,7 @@ struct Metrics {
     refusals: Family<Labels<1>, Counter>,
     warnings: Family<Labels<1>, Counter>,
     helm_runs: Counter,
+    kustomize_runs: Counter,
     sandbox: Family<Labels<1>, Gauge>,
     config_valid: Gauge,
 }
@@ -91,6 +92,12 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         ),
         warnings: add(r, "warnings", "Warnings about apps", Family::default()),
         helm_runs: add(r, "helm_runs", "Runs of helm template", Counter::default()),
+        kustomize_runs: add(
+            r,
+            "kustomize_runs",
+            "Builds of an app's kustomization",
+            Counter::default(),
+        ),
         sandbox: add(
             r,
             "sandbox_enforced",
@@ -142,7 +149,7 @@ pub fn queued_requests() -> &'static Gauge {
     &METRICS.queued
 }
 
-/// Counts a look-up in `data_key`, `index`, `chart` or `release`.
+/// Counts a look-up in `data_key`, `index`, `chart`, `release` or `kustomize`.
 pub fn cache_lookup(cache: &'static str, hit: bool) {
     let result = if hit { "hit" } else { "miss" };
     METRICS
@@ -173,6 +180,11 @@ pub fn warning(kind: &'static str) {
 /// Counts a run of `helm template`.
 pub fn helm_run() {
     METRICS.helm_runs.inc();
+}
+
+/// Counts a build of an app's kustomization.
+pub fn kustomize_run() {
+    METRICS.kustomize_runs.inc();
 }
 
 /// Says whether a part of the sandbox is in force.

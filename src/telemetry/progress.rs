@@ -15,6 +15,8 @@ pub enum Phase {
     Upload,
     /// Running helmfile.
     Helmfile,
+    /// Running kustomize.
+    Kustomize,
     /// Unwrapping keys and decrypting.
     Decrypt,
     /// Fetching indexes and charts.
@@ -27,10 +29,11 @@ pub enum Phase {
 
 impl Phase {
     /// Every phase.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Queue,
         Self::Upload,
         Self::Helmfile,
+        Self::Kustomize,
         Self::Decrypt,
         Self::Charts,
         Self::Helm,
@@ -43,6 +46,7 @@ impl Phase {
             Self::Queue => "queue",
             Self::Upload => "upload",
             Self::Helmfile => "helmfile",
+            Self::Kustomize => "kustomize",
             Self::Decrypt => "decrypt",
             Self::Charts => "charts",
             Self::Helm => "helm",

@@ -173,6 +173,17 @@ impl Tree {
             .map_err(|cause| self.fault(path, cause))
     }
 
+    /// Makes a directory, and those above it.
+    pub fn create_dir(&self, path: &Path) -> Result<(), PathError> {
+        self.within(path, |dir, below| dir.create_dir_all(below))
+    }
+
+    /// Makes a link to a relative `target`, and the directories above it.
+    pub fn link(&self, path: &Path, target: &Path) -> Result<(), PathError> {
+        self.create_dir(path.parent().unwrap_or(path))?;
+        self.within(path, |dir, below| dir.symlink(target, below))
+    }
+
     /// Removes a file, or a link itself.
     pub fn remove_file(&self, path: &Path) -> Result<(), PathError> {
         let (Some(above), Some(name)) = (path.parent(), path.file_name()) else {

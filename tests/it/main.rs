@@ -15,6 +15,7 @@ mod install;
 
 mod interface;
 
+mod kustomize;
 mod layers;
 
 mod manual;

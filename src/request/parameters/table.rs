@@ -1,7 +1,7 @@
 //! Every plugin parameter. This table makes the type, the UI's fields, `-p` and the reference.
 
 use super::field::{Chosen, Field, Map, Verbatim};
-use SourceKind::{Chart, Helmfile};
+use SourceKind::{Chart, Directory, Helmfile, Kustomize};
 
 /// The kinds of source, as far as parameters tell them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,9 +10,31 @@ pub enum SourceKind {
     Helmfile,
     /// A local or remote chart.
     Chart,
+    /// A kustomization.
+    Kustomize,
+    /// Plain manifests.
+    Directory,
 }
 
-const ALL: &[SourceKind] = &[Helmfile, Chart];
+const ALL: &[SourceKind] = &[Helmfile, Chart, Kustomize, Directory];
+
+impl SourceKind {
+    /// As the `kind` parameter spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Helmfile => "helmfile",
+            Chart => "chart",
+            Kustomize => "kustomize",
+            Directory => "directory",
+        }
+    }
+
+    /// The kind of this name, in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        let is_it = |kind: &Self| kind.name().eq_ignore_ascii_case(name);
+        ALL.iter().copied().find(is_it)
+    }
+}
 
 pub struct Row {
     pub name: &'static str,
@@ -78,8 +100,18 @@ parameters! {
         "As helm --set. A key is PATH, or RELEASE:PATH for one release.";
     set_string: Map, "set-string", &[Helmfile, Chart], "Set strings",
         "As helm --set-string. A key is PATH, or RELEASE:PATH for one release.";
-    images: Map, "images", &[Helmfile, Chart], "Images",
-        "PATH or RELEASE:PATH to the name of a plugin env variable that Image Updater writes.";
+    images: Map, "images", &[Helmfile, Chart, Kustomize], "Images",
+        "PATH, RELEASE:PATH or a kustomization's image to the name of a plugin env variable that Image Updater writes.";
+    kustomize_images: Vec<String>, "kustomize-images", &[Kustomize], "Kustomize images",
+        "As kustomize edit set image, such as web=registry.example.com/web:1.2.";
+    recurse: bool, "recurse", &[Directory], "Recurse",
+        "Read the subdirectories too.";
+    include: Option<String>, "include", &[Directory], "Include",
+        "Read only files that match this glob, such as {*.yaml,apps/*}.";
+    exclude: Option<String>, "exclude", &[Directory], "Exclude",
+        "Leave out files that match this glob.";
+    kind: Option<String>, "kind", ALL, "Kind of source",
+        "helmfile, chart, kustomize or directory, instead of detection.";
     api_rewrites: Map, "api-rewrites", ALL, "API rewrites",
         "Old apiVersion to new apiVersion.";
     skip_crds: bool, "skip-crds", &[Helmfile, Chart], "Skip CRDs",

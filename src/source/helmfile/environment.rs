@@ -42,7 +42,6 @@ pub struct Environment {
     pub access: Option<Access>,
     /// The shim.
     pub helm: PathBuf,
-    helmfile: PathBuf,
     _socket_dir: Option<tempfile::TempDir>,
 }
 
@@ -56,14 +55,18 @@ impl Environment {
             target, programs, ..
         } = context;
         let redactor = context.loader.secrets.redactor();
-        let helmfile = programs.tools.locate("helmfile")?;
         let (workspace, private) = (&target.workspace, target.workspace.private());
         let (bin, plugins) = (private.join("bin"), private.join("plugins"));
         let set_up = |cause| Error::Io("prepare helmfile's directory in ARGOCD_CMP_WORKDIR", cause);
-        let mut readable = vec![bin.clone(), plugins.clone(), helmfile.clone(), helm.into()];
-        readable.push(install_shim(&bin).map_err(set_up)?);
+        let mut readable = vec![bin.clone(), plugins.clone(), helm.into()];
+        let shim = install_shim(&bin).map_err(set_up)?;
+        if let Ok(kustomize) = programs.tools.locate("kustomize") {
+            symlink(&shim, bin.join("kustomize")).map_err(set_up)?;
+            readable.push(kustomize);
+        }
+        readable.push(shim);
         readable.extend(merge_plugins(&plugins, &plugin_dirs(&programs.own_env)).map_err(set_up)?);
-        readable.extend(programs.tools.locate("kustomize"));
+        readable.extend(programs.tools.locate("helmfile"));
         let (listener, socket, socket_dir) = listen(&private).map_err(set_up)?;
 
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
@@ -119,7 +122,6 @@ impl Environment {
             fixed,
             access,
             helm: bin.join("helm"),
-            helmfile,
             _socket_dir: socket_dir,
         };
         for (name, value) in &target.app.variables {
@@ -209,7 +211,8 @@ impl Environment {
             Phase::Helmfile,
             format!("helmfile {}", args.first().map_or("", String::as_str)),
         );
-        self.run(&self.helmfile, args, whole_stderr).await
+        let helmfile = self.programs.tools.locate("helmfile")?;
+        self.run(&helmfile, args, whole_stderr).await
     }
 }
 

@@ -4,6 +4,7 @@ mod broker;
 mod command;
 mod environment;
 mod git_credentials;
+mod guest;
 mod legacy;
 mod matching;
 mod namespace;
@@ -15,6 +16,7 @@ mod survey;
 mod variables;
 mod waves;
 
+pub(super) use guest::with_helm;
 pub use legacy::{discovery_answer, is_given_by_variables, may_be_written};
 
 use std::path::Path;

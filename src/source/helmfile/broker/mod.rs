@@ -2,6 +2,7 @@
 
 mod caller;
 mod decrypt;
+mod kustomize;
 mod repositories;
 mod template;
 
@@ -72,6 +73,8 @@ enum Answer {
     Print(Bytes),
     /// The real helm takes over, with these arguments.
     Forward(Vec<String>),
+    /// Another real program does.
+    Become(PathBuf, Vec<String>),
 }
 
 impl Answer {
@@ -157,7 +160,14 @@ impl Broker {
                 )
                 .await;
         }
-        match Box::pin(self.answer(&mut caller, Invocation::parse(args))).await {
+        let answer = match args.split_first() {
+            Some((first, args)) if first == call::KUSTOMIZE_COMMAND => {
+                Box::pin(self.kustomize(&caller, args)).await
+            }
+            _ => Box::pin(self.answer(&mut caller, Invocation::parse(args))).await,
+        };
+        match answer {
+            Ok(Answer::Become(program, args)) => caller.reply(&Reply::Exec(program, args)).await,
             Ok(Answer::Print(stdout)) => caller.exit(0, &stdout, b"").await,
             Ok(Answer::Forward(args)) => {
                 caller

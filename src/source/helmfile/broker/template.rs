@@ -174,6 +174,9 @@ impl Broker {
                     for bytes in files.0.values_mut() {
                         *bytes = namespace::disarm(bytes.clone());
                     }
+                    if call.value("output-dir") == path.join("helmx.1.rendered").to_str() {
+                        self.open_manifests(files).await?;
+                    }
                 }
                 (tree.display(&path), self.templater.keep(contents).await?)
             }

@@ -193,6 +193,7 @@ pub fn request(app: &App) -> wire::ManifestRequest {
             helm,
             plugin,
             chart,
+            ..Default::default()
         }),
         revision,
         no_cache: app.no_cache,

@@ -22,6 +22,8 @@ pub struct ManifestRequest {
     pub source: Option<Source>,
     #[prost(message, repeated, tag = "11")]
     pub helm_repos: Vec<Repository>,
+    #[prost(message, tag = "13")]
+    pub kustomize_options: Option<KustomizeOptions>,
     #[prost(string, tag = "14")]
     pub kube_version: String,
     #[prost(string, repeated, tag = "15")]
@@ -110,10 +112,36 @@ pub struct Source {
     pub target_revision: String,
     #[prost(message, tag = "7")]
     pub helm: Option<HelmSource>,
+    #[prost(message, tag = "8")]
+    pub kustomize: Option<KustomizeSource>,
+    #[prost(message, tag = "10")]
+    pub directory: Option<DirectorySource>,
     #[prost(message, tag = "11")]
     pub plugin: Option<PluginSource>,
     #[prost(string, tag = "12")]
     pub chart: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct KustomizeOptions {
+    #[prost(string, tag = "1")]
+    pub build_options: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct KustomizeSource {
+    #[prost(string, repeated, tag = "3")]
+    pub images: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DirectorySource {
+    #[prost(bool, tag = "1")]
+    pub recurse: bool,
+    #[prost(string, tag = "3")]
+    pub exclude: String,
+    #[prost(string, tag = "4")]
+    pub include: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -1,0 +1,35 @@
+//! Files of manifests that no helm has printed.
+
+use super::error::Defect;
+use super::node::Node;
+use super::parse::parse;
+use super::split::{SOURCE, pieces};
+
+/// The text and value of each document that is not empty, read as Argo CD and kustomize read it.
+/// An error names the line in the file.
+pub fn documents(text: &str) -> Vec<(&str, Result<Node<'_>, String>)> {
+    let read = |(start, piece)| {
+        let root = parse(piece).map_err(|defect| match defect {
+            Defect::Syntax { line, cause } => {
+                let line = line + text[..start].matches('\n').count();
+                format!("line {line}: {cause}")
+            }
+            other => other.to_string(),
+        });
+        (!root.as_ref().is_ok_and(Node::is_null)).then_some((piece, root))
+    };
+    pieces(text).into_iter().filter_map(read).collect()
+}
+
+/// `text` with each document marked, as helm would, so that errors and `diff` name the file.
+pub fn from_source(file: &str, text: &str) -> String {
+    let file = file.replace(|c: char| c.is_control() || c.is_whitespace(), " ");
+    let mut marked = String::with_capacity(text.len() + file.len() * 8);
+    for (_, piece) in pieces(text) {
+        let piece = piece.trim_start_matches(['\u{feff}', '\r', '\n']);
+        if !piece.is_empty() {
+            marked.extend(["---\n", SOURCE, &file, "\n", piece]);
+        }
+    }
+    marked
+}

@@ -1,0 +1,83 @@
+//! Decrypts the kustomization or the directory of manifests that is a release's chart.
+
+use std::path::Path;
+
+use futures::future::join_all;
+
+use super::{Answer, Broker, Caller, Error};
+use crate::chart::ChartFiles;
+use crate::process::Command;
+use crate::sops;
+use crate::source::encrypted::Encrypted;
+use crate::source::kustomize::Build;
+
+/// Where chartify has kustomize write a release's manifests, below the chart that it makes.
+const BUILT: &str = "templates/kustomized.yaml";
+
+impl Broker {
+    /// Only chartify's build of a release is taken over. Any other call, such as a hook's, goes to
+    /// the real kustomize and reads the committed files.
+    pub(super) async fn kustomize(
+        &self,
+        caller: &Caller,
+        args: &[String],
+    ) -> Result<Answer, Error> {
+        let (target, program) = (&self.target, self.programs.tools.locate("kustomize")?);
+        let untouched = Answer::Become(program.clone(), args.to_vec());
+        let Some((dir, flags)) = args.split_last() else {
+            return Ok(untouched);
+        };
+        let built = Path::new(dir).join(BUILT);
+        let builds = |it: &[String]| it[0] == "-o" && Path::new(&it[1]) == built;
+        if !flags.windows(2).any(builds) || !built.starts_with(target.workspace.tmp()) {
+            return Ok(untouched);
+        }
+        let dir = self.resolve(caller, dir)?;
+        let Some(build) = Build::of_release(target, &self.loader, &dir).await? else {
+            return Ok(untouched);
+        };
+        let copy = build.write().await?;
+        let run = build.run(flags, &copy, &dir)?;
+        let own = run.variables.iter().map(|(name, it)| (*name, it.as_str()));
+        let command = Command {
+            program,
+            args: run.args.iter().map(Into::into).collect(),
+            env: caller.env.iter().chain(own).collect(),
+            cwd: self.resolve(caller, ".")?,
+            access: self.access.clone(),
+            max_output: Some(target.scope.config.limits.output_size),
+            ..Command::default()
+        };
+        let output = self.programs.spawner.run(command).await?;
+        Ok(Answer::Print(build.outcome(output, &copy)?.into()))
+    }
+
+    /// chartify makes a chart of a directory by giving each file a template that only includes it.
+    /// With `allow-ciphertext`, a release deploys its SOPS files as they are.
+    pub(super) async fn open_manifests(&self, chart: &mut ChartFiles) -> Result<(), Error> {
+        if *self.target.parameters.allow_ciphertext {
+            return Ok(());
+        }
+        let mut encrypted = Vec::new();
+        for (path, bytes) in &chart.0 {
+            let Ok(template) = path.strip_prefix("files") else {
+                continue;
+            };
+            let include = format!("{{{{ .Files.Get \"{}\" }}}}", path.display());
+            let is_included = chart.0.get(template).is_some_and(|it| *it == include);
+            if is_included && template != Path::new(BUILT) && sops::may_be_encrypted(bytes) {
+                let original = self.plan.get().and_then(|plan| plan.originals.of(bytes));
+                let copied = template.strip_prefix("templates").unwrap_or(template);
+                let name = self.target.tree().display(original.unwrap_or(copied));
+                let file = Encrypted::manifests(name, bytes.clone(), |_| true);
+                encrypted.push((path.clone(), file));
+            }
+        }
+        let files = encrypted.iter().map(|(_, file)| file);
+        let opened = join_all(files.map(|it| it.open(&self.loader, &self.target.scope))).await;
+        for ((path, _), plaintext) in encrypted.into_iter().zip(opened) {
+            chart.0.extend(plaintext?.map(|bytes| (path, bytes)));
+        }
+        Ok(())
+    }
+}

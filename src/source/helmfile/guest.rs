@@ -1,0 +1,39 @@
+//! Runs kustomize in helmfile's place: with its `helm`, its ports and its git credentials.
+
+use std::path::Path;
+
+use futures::future::BoxFuture;
+
+use super::broker::Broker;
+use super::environment::Environment;
+use crate::process::Output;
+use crate::request::Error;
+use crate::source::Context;
+use crate::source::kustomize::Run;
+use crate::source::templater::Templater;
+
+/// A [`WithHelm`](crate::source::kustomize::WithHelm).
+pub(in crate::source) fn with_helm<'a>(
+    context: &'a Context<'a>,
+    program: &'a Path,
+    run: Run,
+) -> BoxFuture<'a, Result<Output, Error>> {
+    Box::pin(async move {
+        let templater = Templater::new(context)?;
+        let (mut environment, listener) = Environment::prepare(context, templater.helm()).await?;
+        let broker = Broker::new(context, templater, environment.access.clone())?;
+        environment.set_token(broker.token());
+        for (name, value) in &run.variables {
+            environment.set(name, value);
+        }
+        let output = tokio::select! {
+            output = environment.run(program, run.args, false) => output?,
+            Err(error) = broker.serve(listener) => return Err(error),
+        };
+        // kustomize ends at the first call that fails, and buries the cause in its command line.
+        match broker.take_ledger().faults.pop() {
+            Some(fault) if !output.status.success() => Err(fault),
+            _ => Ok(output),
+        }
+    })
+}

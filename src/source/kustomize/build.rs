@@ -1,0 +1,168 @@
+//! One `kustomize build`: its decrypted inputs, the flags that they need, and the cause of a failure.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use futures::future::join_all;
+use regex::Regex;
+
+use super::copy::PrivateCopy;
+use super::follow::{Followed, Start, follow};
+use super::ksops;
+use crate::process::Output;
+use crate::request::values::Loader;
+use crate::request::{Error, Target};
+use crate::task::blocking;
+use crate::text::pattern;
+
+/// A kustomization whose files have been read and decrypted.
+pub struct Build {
+    target: Arc<Target>,
+    loader: Loader,
+    pub(super) followed: Followed,
+    /// Whether kustomize needs other bytes than the committed ones.
+    differs: bool,
+}
+
+/// A run of kustomize.
+pub struct Run {
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// What its environment must hold.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Build {
+    /// Of an app's own kustomization.
+    pub(super) async fn of_app(target: &Arc<Target>, loader: &Loader) -> Result<Self, Error> {
+        let start = Start {
+            dir: target.dir.clone(),
+            boundary: target.workspace.repo(),
+            only_ksops: false,
+        };
+        let mut build = Self::read(target, loader, start).await?;
+        build.followed.fault.take().map_or(Ok(build), Err)
+    }
+
+    /// Of a helmfile's release. `None` if kustomize can read it as committed, with whatever plugins
+    /// and paths. With `allow-ciphertext`, a release deploys its SOPS files as they are.
+    pub async fn of_release(
+        target: &Arc<Target>,
+        loader: &Loader,
+        dir: &Path,
+    ) -> Result<Option<Self>, Error> {
+        let start = Start {
+            dir: dir.to_owned(),
+            boundary: target.tree().root().to_owned(),
+            only_ksops: *target.parameters.allow_ciphertext,
+        };
+        let mut build = Self::read(target, loader, start).await?;
+        if !build.differs {
+            return Ok(None);
+        }
+        build.followed.fault.take().map_or(Ok(Some(build)), Err)
+    }
+
+    async fn read(target: &Arc<Target>, loader: &Loader, start: Start) -> Result<Self, Error> {
+        let (mut opened, mut differs) = (BTreeMap::<PathBuf, Bytes>::new(), false);
+        loop {
+            let (walked, start, known) = (target.clone(), start.clone(), opened.clone());
+            let mut followed = blocking(move || follow(&walked, &start, &known)).await;
+            let files = followed.encrypted.values();
+            let plaintexts = join_all(files.map(|file| file.open(loader, &target.scope))).await;
+            let mut plain = followed.ksops_files.clone();
+            for (path, plaintext) in followed.encrypted.keys().zip(plaintexts) {
+                if let Some(plaintext) = plaintext? {
+                    followed.files.contents.insert(path.clone(), plaintext);
+                    plain.remove(path);
+                    differs = true;
+                }
+            }
+            if let Some(path) = plain.first() {
+                return Err(Error::Input(format!(
+                    "{} is not encrypted, but a ksops generator lists it; run `sops encrypt -i` on it",
+                    target.tree().display(path)
+                )));
+            }
+            if followed.awaited.is_empty() {
+                return Ok(Self {
+                    target: target.clone(),
+                    loader: loader.clone(),
+                    differs: differs || followed.has_ksops,
+                    followed,
+                });
+            }
+            let contents = followed.files.contents.into_iter();
+            opened.extend(contents.filter(|(path, _)| followed.awaited.contains(path)));
+        }
+    }
+
+    /// Writes the private copy.
+    pub async fn write(&self) -> Result<PrivateCopy, Error> {
+        let (files, workspace) = (self.followed.files.clone(), self.target.workspace.clone());
+        blocking(move || files.write(&workspace)).await
+    }
+
+    /// Completes the arguments of a `kustomize build`, which start with `flags`, for the copy of `dir`.
+    pub fn run(&self, flags: &[String], copy: &PrivateCopy, dir: &Path) -> Result<Run, Error> {
+        let mut run = Run {
+            args: flags.to_vec(),
+            variables: Vec::new(),
+        };
+        if self.followed.has_ksops {
+            let home = self.target.workspace.private().join("kustomize-plugins");
+            ksops::install(&home).map_err(|cause| Error::Io("prepare ksops", cause))?;
+            let home = home.to_string_lossy().into_owned();
+            run.variables.push(("KUSTOMIZE_PLUGIN_HOME", home));
+            // With the first flag alone, kustomize would drop a remote base's generators without a word.
+            run.args.push("--enable-alpha-plugins".into());
+            run.args.push("--enable-exec".into());
+        }
+        run.args.push(copy.of(dir).to_string_lossy().into_owned());
+        Ok(run)
+    }
+
+    /// What a successful kustomize printed, or the cause of its failure.
+    pub fn outcome(&self, output: Output, copy: &PrivateCopy) -> Result<Vec<u8>, Error> {
+        /// kustomize tries each directory as a file first, and reports that too.
+        static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(
+                r"(?m)^# Warning: .*\n|^Error: |accumulating (?:resources|components): (?:accumulation err='accumulating resources from '[^']*': read [^']*: is a directory': |accumulateDirectory: )?|kust-plugin-config-\d+|kustomize-helm-\d+",
+            )
+        });
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        // Masked before it is edited: a secret of several lines must still be whole.
+        let redactor = self.loader.secrets.redactor();
+        let said = redactor.redact(&String::from_utf8_lossy(&output.stderr));
+        let said = copy.translate(NOISE.replace_all(&said, "").trim());
+        if said.is_empty() {
+            return Err(Error::Program(format!(
+                "kustomize ended with {} and no message; if it was killed, check the memory limit",
+                output.status
+            )));
+        }
+        let advice = self.advice(&said.to_lowercase()).unwrap_or_default();
+        Err(Error::Program(format!("kustomize: {said}{advice}")))
+    }
+
+    fn advice(&self, said: &str) -> Option<String> {
+        let scope = &self.target.scope;
+        let has = |words: &[&str]| words.iter().any(|word| said.contains(word));
+        if !self.followed.is_remote || scope.as_user {
+            None
+        } else if has(&["connect: permission denied", "failed to connect"]) {
+            Some(format!(
+                "\nRemote bases may use only the TCP ports {:?}; others go under `ports` in the configuration file.",
+                scope.policy.ports
+            ))
+        } else if has(&["could not read username", "publickey"]) && !scope.policy.git_credentials {
+            Some("\nRemote bases get the app's git credentials only with `gitCredentials: true` in the configuration file.".into())
+        } else {
+            None
+        }
+    }
+}

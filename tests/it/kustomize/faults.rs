@@ -1,0 +1,99 @@
+//! Kustomizations that must not render, and the local commands.
+
+use super::*;
+use crate::support::tiphys;
+
+#[test]
+fn a_faulty_kustomization_fails_with_its_cause_and_no_secret() {
+    let twins = Twins::new();
+    let sealed = twins.seal("s.yaml", &secret("s", "hunter2"));
+    let embedded = format!(
+        "{}  file: |\n    {}",
+        config_map("c"),
+        sealed.replace('\n', "\n    ")
+    );
+    twins
+        .write("app/embedded.yaml", &embedded)
+        .write("app/lost.yaml", sealed.split("\nsops:").next().unwrap())
+        .encrypted(
+            "app/nameless.yaml",
+            "apiVersion: v1\nkind: Secret\nstringData: {password: hunter2}\n",
+        )
+        .write(
+            "app/plugin.yaml",
+            "apiVersion: example.com/v1\nkind: Sed\nmetadata: {name: s}\n",
+        )
+        .write("base/kustomization.yaml", "resource: []\n");
+    twins
+        .repo
+        .encrypted("app/locked.yaml", &secret("s", "x"), &AgeKey::new());
+    for (kustomization, parts) in [
+        (
+            "resources: [gone.yaml]",
+            &["app/kustomization.yaml names gone.yaml"][..],
+        ),
+        ("resources: [../../outside]", &["outside the repository"]),
+        (
+            "configMapGenerator: [{name: a, files: [/absolute]}]",
+            &["outside the repository"],
+        ),
+        (
+            "resources: [locked.yaml]",
+            &["cannot decrypt app/locked.yaml"],
+        ),
+        ("resources: [lost.yaml]", &["app/lost.yaml", "metadata"]),
+        (
+            "resources: [embedded.yaml]",
+            &["app/kustomization.yaml", "ciphertext"],
+        ),
+        (
+            "resources: [nameless.yaml]",
+            &["nameless.yaml", "metadata.name"],
+        ),
+        (
+            "resources: [../base]",
+            &["'base'", "unknown field \"resource\""],
+        ),
+        ("resources: [.]", &["cycle"]),
+        ("resources: [\n", &["app/kustomization.yaml: line"]),
+        (
+            "transformers: [plugin.yaml]",
+            &["app/plugin.yaml", "\"Sed\""],
+        ),
+        ("resources: []\nnamespace: a", &["no objects"]),
+    ] {
+        twins.write("app/kustomization.yaml", kustomization);
+        let message = fails(twins.render("app"), parts);
+        assert!(
+            !message.contains("hunter2") && !message.contains("kustomize-"),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn render_diff_and_check_take_both_kinds() {
+    let twins = Twins::new();
+    let write = |password| {
+        twins
+            .write("overlay/kustomization.yaml", "configMapGenerator: [{name: c, envs: [a.env], options: {disableNameSuffixHash: true}}]\n")
+            .encrypted("overlay/a.env", &format!("password={password}\n"))
+            .sealed("raw/s.yaml", &secret("s", password));
+    };
+    write("first-secret");
+    twins.repo.commit();
+    write("second-secret");
+    let run = |args: &[&str]| tiphys(args).dir(&twins.repo).envs(twins.key.env());
+    for (path, reason) in [("overlay", "a kustomization"), ("raw", "a directory")] {
+        assert_has(&run(&["render", path]).ok(), &["password: second-secret"]);
+        assert_has(
+            &run(&["render", "--sandbox", path]).ok(),
+            &["password: second-secret"],
+        );
+        let diff = run(&["diff", "HEAD", path]).run();
+        assert_eq!(diff.status.code(), Some(1), "{diff:?}");
+        assert_has(&diff.stdout, &["+  password:"]);
+        assert!(!diff.stdout.contains("d-secret") && !diff.stdout.contains("t-secret"));
+        assert_has(&run(&["check", path]).run().stdout, &[reason, "opens with"]);
+    }
+}

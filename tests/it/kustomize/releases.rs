@@ -1,0 +1,97 @@
+//! Kustomizations and directories that are a helmfile's releases.
+
+use super::*;
+use crate::support::{Helm, oracle};
+
+const HELMFILE: &str = "releases:
+- name: overlay
+  namespace: one
+  chart: ./overlay
+- name: raw
+  namespace: two
+  chart: ./raw
+";
+
+fn twins() -> Twins {
+    let twins = Twins::new();
+    let operated = AgeKey::new().encrypt_with(
+        "s.yaml",
+        SOPS_SECRET,
+        &["--encrypted-regex", "^stringData$"],
+    );
+    twins
+        .write("app/helmfile.yaml", HELMFILE)
+        .write("app/overlay/kustomization.yaml", "resources: [../../base, operated.yaml]\nsecretGenerator: [{name: env, envs: [a.env]}]\n")
+        .write("app/overlay/operated.yaml", &operated)
+        .encrypted("app/overlay/a.env", "A=env-secret\n")
+        .write("base/kustomization.yaml", "resources: [d.yaml, s.yaml]\n")
+        .write("base/d.yaml", DEPLOYMENT)
+        .sealed("base/s.yaml", &secret("base", "base-secret"))
+        .sealed("app/raw/below/s.yaml", &secret("raw", "'{{ raw-secret }}'"))
+        .write("app/raw/operated.yaml", &operated);
+    twins
+}
+
+#[test]
+fn they_give_what_helmfile_gives_for_the_plaintext() {
+    let twins = twins();
+    let ours = twins.render("app").unwrap();
+    let theirs = oracle::helmfile(Helm::default(), twins.plain.join("app"));
+    ours.assert_same_as(&theirs.objects());
+    assert_eq!(ours.secret("raw", "password"), "{{ raw-secret }}");
+    assert_has(
+        &twins.sidecar.logs(),
+        &["app/raw/below/s.yaml", "base/s.yaml"],
+    );
+
+    for password in ["first-secret", "second-secret"] {
+        twins
+            .write("base/kustomization.yaml", "generators: [g.yaml]\n")
+            .write("base/g.yaml", &ksops("g", "files: [k.yaml]\n"))
+            .sealed("base/k.yaml", &secret("ksops", password))
+            .write(
+                "app/helmfile.yaml",
+                "releases: [{name: overlay, chart: ./overlay}]\n",
+            );
+        assert_eq!(
+            twins.render("app").unwrap().secret("ksops", "password"),
+            password
+        );
+    }
+    twins
+        .repo
+        .encrypted("base/k.yaml", &secret("ksops", "x"), &AgeKey::new());
+    fails(twins.render("app"), &["cannot decrypt base/k.yaml"]);
+}
+
+#[test]
+fn other_readers_and_allow_ciphertext_get_the_committed_bytes() {
+    let twins = twins();
+    // The second helmfile is read after the first one's releases have been rendered.
+    let reader = r#"releases:
+- name: reader
+  chart: ./chart
+  values:
+  - greeting: {{ exec "kustomize" (list "build" "overlay") | contains "password: ENC[" | quote }}
+    password: {{ readFile "overlay/a.env" | contains "A=ENC[" | quote }}
+"#;
+    twins.repo.chart("app/chart");
+    twins
+        .write("app/first.yaml", HELMFILE)
+        .write("app/reader.yaml.gotmpl", reader)
+        .write(
+            "app/helmfile.yaml",
+            "helmfiles: [first.yaml, reader.yaml.gotmpl]\n",
+        );
+    let objects = twins.render("app").unwrap();
+    assert_eq!(objects.secret("base", "password"), "base-secret");
+    assert_eq!(objects.config("reader", "greeting"), "true");
+    assert_eq!(objects.secret("reader", "password"), "true");
+
+    twins.write("app/helmfile.yaml", HELMFILE);
+    let app = twins.app("app").param("allow-ciphertext", "true");
+    let objects = twins.sidecar.generate(&app).unwrap();
+    for name in ["base", "raw"] {
+        assert!(objects.secret(name, "password").starts_with("ENC["));
+    }
+}
