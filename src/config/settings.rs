@@ -40,6 +40,8 @@ pub struct Settings {
     pub helmfile: Option<PathBuf>,
     /// How much of the sandbox is demanded.
     pub sandbox: SandboxMode,
+    /// Whether to watch what programs read, where the kernel allows.
+    pub watch: bool,
     /// How many helm processes run at once.
     pub concurrency: usize,
     /// Whether logs are JSON rather than text, if the operator said.
@@ -70,6 +72,7 @@ impl Settings {
             "off" => Some(SandboxMode::Off),
             _ => None,
         });
+        let watch = reader.read("TIPHYS_WATCH", "true or false", parse_bool);
         let concurrency = reader.read("TIPHYS_CONCURRENCY", "a number from 1 to 1024", |text| {
             text.parse().ok().filter(|count| (1..=1024).contains(count))
         });
@@ -110,6 +113,7 @@ impl Settings {
             helm: env.path("TIPHYS_HELM"),
             helmfile: env.path("TIPHYS_HELMFILE"),
             sandbox: sandbox.unwrap_or(SandboxMode::Auto),
+            watch: watch.unwrap_or(true),
             // The standard library honours the cgroup's CPU quota.
             concurrency: concurrency.unwrap_or_else(|| {
                 std::thread::available_parallelism().map_or(1, NonZeroUsize::get)

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use super::watch::Watch;
 use crate::config::Env;
 
 /// What a sandboxed program may touch besides the system's programs, libraries and certificates.
@@ -39,6 +40,8 @@ pub struct Command {
     pub max_output: Option<u64>,
     /// Keeps all of standard error, up to `max_output`, instead of its end.
     pub whole_stderr: bool,
+    /// Who is told what it does. A program that can reach a workspace's tree gets that one's.
+    pub watch: Option<Watch>,
 }
 
 /// What a program left behind.

@@ -16,6 +16,7 @@ mod spawner;
 mod supervisor;
 #[cfg(target_os = "linux")]
 mod syscalls;
+mod watch;
 
 pub use command::{Access, Command, Confinement, Error, Output};
 pub use family::may_descend_from_us;
@@ -25,6 +26,7 @@ pub use lookup::{find, find_all};
 pub use orphans::adopt_orphans;
 pub use spawner::{Spawner, wait_for_cancelled};
 pub use supervisor::supervise;
+pub use watch::{Change, Inputs, Passed, Peer, Places, Reads, Run, Unfit, Use, Watch};
 
 use std::ffi::OsString;
 

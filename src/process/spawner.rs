@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::grants::Grants;
 use super::supervisor::{FLAG, Order, Report};
+use super::watch::{Unfit, listener};
 use super::{Command, Confinement, Error, Output, orphans, sandbox};
 use crate::config::{Config, SandboxMode, Settings};
 use crate::task;
@@ -31,6 +32,7 @@ pub struct Spawner {
     parts: Vec<Confinement>,
     /// `None` if the sandbox is off.
     grants: Option<Arc<Grants>>,
+    watches: bool,
 }
 
 impl Spawner {
@@ -56,6 +58,7 @@ impl Spawner {
         Ok(Self {
             parts,
             grants: on.then(|| Arc::new(Grants::new(settings))),
+            watches: settings.watch,
         })
     }
 
@@ -87,7 +90,14 @@ impl Spawner {
     }
 
     async fn supervised(&self, command: Command, limit: u64) -> io::Result<Output> {
+        if let Some(watch) = &command.watch
+            && !(self.watches && listener::is_possible())
+        {
+            watch.lose(Unfit::Unwatched);
+        }
+        let watch = command.watch.filter(|watch| !watch.is_blind());
         let order = Order {
+            watch: watch.is_some(),
             env: command
                 .env
                 .iter()
@@ -128,7 +138,10 @@ impl Spawner {
             // A supervisor that stops reading has failed, and its report or its absence says so.
             let _ = channel.write_all(&order).await;
             let _ = channel.write_all(&command.stdin).await;
-            let mut report = Vec::new();
+            let mut report = match &watch {
+                Some(watch) => listener::accept(&channel, watch).await?,
+                None => Vec::new(),
+            };
             let _ = channel.read_to_end(&mut report).await;
             match serde_json::from_slice::<Report>(&report) {
                 Ok(Ok(status)) => Ok(ExitStatus::from_raw(status)),

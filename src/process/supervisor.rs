@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{self as sys, Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
+use super::watch::listener;
 use super::{Access, family, sandbox};
 
 use crate::task;
@@ -32,6 +33,8 @@ pub(super) struct Order {
     pub(super) detach: bool,
     /// All that the program may touch, by paths without links; `None` is everything.
     pub(super) access: Option<Access>,
+    /// Whether to hand over a listener for its system calls.
+    pub(super) watch: bool,
 }
 
 /// The program's raw wait status, or why it did not start.
@@ -84,6 +87,9 @@ fn run(program: &OsString, args: &[OsString]) -> io::Result<i32> {
     }
     if let Some(access) = &order.access {
         sandbox::confine(&mut command, access)?;
+    }
+    if order.watch {
+        listener::offer(&mut command)?;
     }
     let mut child = command.spawn()?;
     let pid = Pid::from_child(&child);

@@ -114,6 +114,7 @@ impl Session {
             cwd: caller.map_or(dir, |caller| &caller.cwd).into(),
             access,
             max_output: Some(self.scope.config.limits.output_size),
+            watch: caller.map(|_| self.workspace.watch().clone()),
             ..Command::default()
         }
     }

@@ -15,7 +15,7 @@ use crate::aws::Aws;
 use crate::config::{CacheUse, Config, LiveConfig, Scope, Settings};
 use crate::digest::Digest;
 use crate::manifest::{self, Object};
-use crate::process::Spawner;
+use crate::process::{Reads, Spawner};
 use crate::release::Releases;
 use crate::repositories::Repositories;
 use crate::request::parameters::{self, Announcement};
@@ -36,6 +36,8 @@ pub struct Rules {
     pub user_logins: bool,
     /// A request that is repeated is taken for a hard refresh.
     pub detect_refresh: bool,
+    /// [`Rendered::reads`] is wanted.
+    pub list_reads: bool,
 }
 
 impl Rules {
@@ -44,6 +46,7 @@ impl Rules {
         sandbox: true,
         user_logins: false,
         detect_refresh: true,
+        list_reads: false,
     };
 
     /// For a person's command, which may ask for the sidecar's confinement.
@@ -52,6 +55,7 @@ impl Rules {
             sandbox,
             user_logins: !sandbox,
             detect_refresh: false,
+            list_reads: true,
         }
     }
 }
@@ -68,6 +72,8 @@ pub struct Rendered {
     pub warnings: Vec<Warning>,
     /// Knows their values.
     pub redactor: Redactor,
+    /// What it read of the repository; `None` is unknown, so anything.
+    pub reads: Option<Reads>,
 }
 
 /// The process-wide pipeline: tools, keys, caches and limits.
@@ -163,6 +169,9 @@ impl Renderer {
         workspace: &Arc<Workspace>,
     ) -> Result<Rendered, Failure> {
         let fail = |error, redactor: &Redactor| Failure::of_request(&error, redactor, workspace);
+        if self.rules.list_reads {
+            workspace.watch().keep_reads();
+        }
         let target = self.target(request, workspace).await;
         let target = target.map_err(|error| fail(error, &Redactor::default()))?;
         let (scope, sandbox) = (&target.scope, self.rules.sandbox);
@@ -195,6 +204,7 @@ impl Renderer {
             source,
             objects,
             opened: secrets.opened(),
+            reads: workspace.watch().reads(),
             warnings,
             redactor,
         })

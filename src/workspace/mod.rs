@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use tokio::runtime::Handle;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
+use crate::process::{Places, Watch};
 use remove::Claim;
 
 /// A private directory that is removed when this is dropped.
@@ -27,6 +28,7 @@ use remove::Claim;
 pub struct Workspace {
     path: PathBuf,
     tree: Tree,
+    watch: Watch,
     claim: Option<Claim>,
     background: Option<(Handle, TaskTrackerToken)>,
 }
@@ -40,8 +42,15 @@ impl Workspace {
         for below in ["tree", "tree/repo", "tree/home", "tree/tmp", "private"] {
             std::fs::create_dir(path.join(below))?;
         }
+        let watch = Watch::new(Places {
+            workspace: path.clone(),
+            repo: path.join("tree/repo"),
+            private: path.join("private"),
+        });
+        let tree = Tree::open(&path.join("tree"), &watch.places().repo)?;
         Ok(Self {
-            tree: Tree::open(&path.join("tree"), &path.join("tree/repo"))?,
+            tree: tree.watched_by(Some(watch.clone())),
+            watch,
             path,
             claim: Some(claim),
             background: None,
@@ -62,6 +71,11 @@ impl Workspace {
     /// Confined access to everything that helmfile can write.
     pub fn tree(&self) -> &Tree {
         &self.tree
+    }
+
+    /// What is told of every use of the tree: by Tiphys, and by the programs that are given it.
+    pub fn watch(&self) -> &Watch {
+        &self.watch
     }
 
     /// The root of the repository's copy.

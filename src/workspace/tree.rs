@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
+use crate::process::{Use, Watch};
+
 /// A directory whose contents are untrusted and may change at any moment.
 ///
 /// A path is first resolved, so that absolute links which stay inside work, and then opened beneath
 /// the root's descriptor, so that a link swapped in between cannot lead out. Relative paths start
 /// at the repository's root.
 #[derive(Clone, Debug)]
-pub struct Tree(Arc<Roots>);
+pub struct Tree(Arc<Roots>, Option<Watch>);
 
 #[derive(Debug)]
 struct Roots {
@@ -72,11 +74,25 @@ impl Tree {
     pub fn open(root: &Path, repo: &Path) -> io::Result<Self> {
         let root = root.canonicalize()?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-        Ok(Self(Arc::new(Roots {
-            dir,
-            root,
-            repo: repo.canonicalize()?,
-        })))
+        let repo = repo.canonicalize()?;
+        Ok(Self(Arc::new(Roots { dir, root, repo }), None))
+    }
+
+    /// The same files, with another watch to tell of every use, or with none.
+    pub fn watched_by(&self, watch: Option<Watch>) -> Self {
+        Self(self.0.clone(), watch)
+    }
+
+    fn announce(&self, how: Use, path: &Path) {
+        if let Some(watch) = &self.1 {
+            watch.own_use(how, &self.0.repo.join(path));
+        }
+    }
+
+    fn announce_write(&self, path: &Path, bytes: Option<&[u8]>) {
+        if let Some(watch) = &self.1 {
+            watch.own_write(&self.0.repo.join(path), bytes);
+        }
     }
 
     /// The directory that nothing may leave.
@@ -149,6 +165,7 @@ impl Tree {
 
     /// The names in a directory, sorted.
     pub fn list(&self, path: &Path) -> Result<Vec<OsString>, PathError> {
+        self.announce(Use::List, path);
         let mut names: Vec<_> = self.within(path, |dir, below| {
             dir.read_dir(below)?
                 .map(|entry| Ok(entry?.file_name()))
@@ -160,6 +177,7 @@ impl Tree {
 
     /// Writes a file, and makes the directories above it.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), PathError> {
+        self.announce_write(path, Some(bytes));
         self.within(path, |dir, below| {
             below
                 .parent()
@@ -189,6 +207,7 @@ impl Tree {
         let (Some(above), Some(name)) = (path.parent(), path.file_name()) else {
             return Err(PathError::NotAFile(self.display(path)));
         };
+        self.announce_write(path, None);
         self.within(above, |dir, below| dir.remove_file(below.join(name)))
     }
 
@@ -216,6 +235,7 @@ impl Tree {
     }
 
     fn beneath(&self, path: &Path) -> Result<PathBuf, PathError> {
+        self.announce(Use::Look, path);
         let absolute = self.0.repo.join(path);
         let resolved = absolute.ancestors().find_map(|known| {
             let rest = absolute.strip_prefix(known).ok()?;

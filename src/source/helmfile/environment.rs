@@ -13,7 +13,7 @@ use super::{git_credentials, legacy, variables};
 use crate::aws::Aws;
 use crate::config::Env;
 use crate::helm::call;
-use crate::process::{Access, Command, Output};
+use crate::process::{Access, Command, Output, Peer, Watch};
 use crate::request::{Error, Target};
 use crate::secrets::Redactor;
 use crate::source::{Context, Programs};
@@ -40,6 +40,8 @@ pub struct Environment {
     fixed: BTreeMap<String, String>,
     /// `None` when programs run as the user.
     pub access: Option<Access>,
+    /// What its programs have read.
+    pub watch: Watch,
     /// The shim.
     pub helm: PathBuf,
     _socket_dir: Option<tempfile::TempDir>,
@@ -68,6 +70,7 @@ impl Environment {
         readable.extend(merge_plugins(&plugins, &plugin_dirs(&programs.own_env)).map_err(set_up)?);
         readable.extend(programs.tools.locate("helmfile"));
         let (listener, socket, socket_dir) = listen(&private).map_err(set_up)?;
+        workspace.watch().expect(Peer::Socket(socket.clone()));
 
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
         let mut fixed: BTreeMap<String, String> = [
@@ -121,6 +124,7 @@ impl Environment {
             own: BTreeMap::new(),
             fixed,
             access,
+            watch: workspace.watch().clone(),
             helm: bin.join("helm"),
             _socket_dir: socket_dir,
         };
@@ -201,6 +205,7 @@ impl Environment {
             access: self.access.clone(),
             max_output: Some(self.target.scope.config.limits.output_size),
             whole_stderr,
+            watch: Some(self.watch.clone()),
             ..Command::default()
         };
         Ok(self.programs.spawner.run(command).await?)

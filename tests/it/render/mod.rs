@@ -9,6 +9,7 @@ mod migration;
 mod namespaces;
 mod parameters;
 mod secrets;
+mod watching;
 
 use crate::support::{AgeKey, Helm, Key, KmsKey, Moto, Repo, RepoServer, Sidecar, assert_has};
 
