@@ -16,6 +16,7 @@ mod compare;
 mod floor;
 mod index;
 mod load;
+mod overlay;
 mod settings;
 mod stack;
 mod table;
@@ -58,6 +59,8 @@ enum Part {
     Index,
     /// 3 releases in a repository of 5,000 files
     Files,
+    /// A kustomize overlay with 20 KMS files
+    Overlay,
     /// A helmfile of 100 releases
     BigHelmfile,
     /// A 60 MB index
@@ -99,6 +102,7 @@ fn main() {
             Part::Helmfile => compare(Workload::helmfile(&rig.key, 10), small),
             Part::Index => compare(Workload::index(6), small),
             Part::Files => compare(Workload::files(&rig.key), small),
+            Part::Overlay => tables.push(overlay::run(&rig, small)),
             Part::BigHelmfile => compare(Workload::helmfile(&rig.key, 100), large),
             Part::BigIndex => compare(Workload::index(60), large),
             Part::Apps => tables.push(load::many_apps(&rig)),

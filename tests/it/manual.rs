@@ -164,4 +164,12 @@ fn the_examples_render_with_the_demo_key() {
         render("examples/applications/chart.yaml").secret("mailer-smtp", "password"),
         "demo-smtp-password"
     );
+    assert_eq!(
+        render("examples/applications/kustomize.yaml").secret("billing-db", "PASSWORD"),
+        "demo-database-password"
+    );
+    assert_eq!(
+        render("examples/applications/directory.yaml").secret("deploy-token", "token"),
+        "demo-deploy-token"
+    );
 }

@@ -3,6 +3,7 @@
 mod harness;
 mod image_updater;
 mod plugin_servers;
+mod projects;
 mod stack;
 mod sync_options;
 mod syncing;
@@ -25,6 +26,7 @@ const SCENARIOS: &[Scenario] = scenarios![
     syncing::an_app_of_apps_renders_applications,
     syncing::native_helm_decrypts_through_the_wrapper,
     syncing::a_multi_source_app_decrypts_through_the_wrapper,
+    projects::a_ksops_overlay_syncs_under_its_project_and_under_no_other,
     image_updater::plugin_env_reaches_one_release,
     image_updater::helmvalues_reaches_a_release,
     image_updater::native_helm_keeps_the_default_write_back,

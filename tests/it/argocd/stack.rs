@@ -29,7 +29,17 @@ spec:
   sourceRepos: ["*"]
   destinations: [{ server: "*", namespace: "*" }]
   clusterResourceWhitelist: [{ group: "*", kind: "*" }]
+---
+apiVersion: argoproj.io/v1alpha1
+kind: AppProject
+metadata: { name: keyless, namespace: argocd }
+spec:
+  sourceRepos: ["*"]
+  destinations: [{ server: "*", namespace: "*" }]
 "#;
+
+/// An AppProject that may not use [`Stack::key`].
+pub const OTHER_PROJECT: &str = "keyless";
 
 pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 
@@ -145,6 +155,10 @@ impl Stack {
 
     /// An Application of one source, or of a list, whose destination is a new namespace of its name.
     pub fn create(&self, name: &str, source: Value) -> Application<'_> {
+        self.create_in("default", name, source)
+    }
+
+    pub fn create_in(&self, project: &str, name: &str, source: Value) -> Application<'_> {
         self.cluster.create_namespace(name);
         let field = if source.is_array() {
             "sources"
@@ -155,7 +169,7 @@ impl Stack {
             "apiVersion": "argoproj.io/v1alpha1",
             "kind": "Application",
             "metadata": { "name": name, "namespace": "argocd" },
-            "spec": { "project": "default", "destination": { "server": IN_CLUSTER, "namespace": name }, field: source },
+            "spec": { "project": project, "destination": { "server": IN_CLUSTER, "namespace": name }, field: source },
         });
         self.cluster.apply(&application.to_string());
         self.application(name)
@@ -173,6 +187,7 @@ impl Stack {
 fn start_sidecar(key: &KmsKey, sockets: &TempDir) -> Sidecar {
     Sidecar::builder()
         .envs(key.env())
+        .config(&format!("projects: {{default: {{kmsKeys: ['{}']}}, {OTHER_PROJECT}: {{}}}}", key.arn))
         .env("ARGOCD_PLUGINSOCKFILEPATH", sockets.path())
         .start()
 }
