@@ -73,9 +73,15 @@ fn repository(key: &(impl Key + Sync)) -> Repo {
         repo.write(format!("{OVERLAY}/{file}"), encrypted);
         file
     });
-    let overlay = format!("namespace: shop\nresources: [../base, {}]\n", files.join(", "));
+    let overlay = format!(
+        "namespace: shop\nresources: [../base, {}]\n",
+        files.join(", ")
+    );
     repo.write(format!("{OVERLAY}/kustomization.yaml"), overlay)
-        .write("apps/shop/base/kustomization.yaml", "resources: [web.yaml]\n");
+        .write(
+            "apps/shop/base/kustomization.yaml",
+            "resources: [web.yaml]\n",
+        );
     repo
 }
 

@@ -63,7 +63,7 @@ pub enum Defect {
     /// It holds a value that SOPS encrypted.
     #[error(
         "{field} of a {kind} still holds SOPS ciphertext; pass the encrypted file as a value \
-         file, or set the parameter allow-ciphertext if the cluster decrypts it"
+         file or name it in a kustomization, or set the parameter allow-ciphertext if the cluster decrypts it"
     )]
     Ciphertext {
         /// The object's kind.

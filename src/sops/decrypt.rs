@@ -202,7 +202,12 @@ impl Decryption<'_> {
         } else {
             &self.place
         };
-        Ok(self.cipher.open(value, place))
+        // sops takes the byte-order mark of a dotenv file for a part of its first name.
+        let marked = || {
+            let is_dotenv = self.file.format == Format::Dotenv;
+            is_dotenv.then(|| self.cipher.open(value, &format!("\u{feff}{place}")))?
+        };
+        Ok(self.cipher.open(value, place).or_else(marked))
     }
 
     fn comment(&mut self, text: Bytes) -> Item {

@@ -82,6 +82,9 @@ fn read_all(target: &Target) -> Result<Vec<File>, Error> {
                 bytes,
                 encrypted,
             });
+        } else if bytes.trim_ascii().is_empty() {
+            let message = format!("{name} is empty; restore it, or remove it");
+            target.scope.warnings.add("empty-file", message);
         } else if secrets::is_encrypted(&bytes) && !text::decode(&bytes).contains(SKIP_MARKER) {
             target.scope.warnings.add(
                 "unused-secrets",

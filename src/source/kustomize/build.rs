@@ -1,6 +1,6 @@
 //! One `kustomize build`: its decrypted inputs, the flags that they need, and the cause of a failure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
@@ -9,13 +9,14 @@ use futures::future::join_all;
 use regex::Regex;
 
 use super::copy::PrivateCopy;
+use super::fields::Role;
 use super::follow::{Followed, Start, follow};
-use super::ksops;
+use super::{dotenv, ksops};
 use crate::process::Output;
 use crate::request::values::Loader;
 use crate::request::{Error, Target};
 use crate::task::blocking;
-use crate::text::pattern;
+use crate::text::{decode, pattern};
 
 /// A kustomization whose files have been read and decrypted.
 pub struct Build {
@@ -72,10 +73,18 @@ impl Build {
             let mut followed = blocking(move || follow(&walked, &start, &known)).await;
             let files = followed.encrypted.values();
             let plaintexts = join_all(files.map(|file| file.open(loader, &target.scope))).await;
-            let mut plain = followed.ksops_files.clone();
+            let listed = followed.roles.iter().filter(|(role, _)| role.is_ksops());
+            let mut plain: BTreeSet<_> = listed.map(|(_, path)| path).collect();
             for (path, plaintext) in followed.encrypted.keys().zip(plaintexts) {
                 if let Some(plaintext) = plaintext? {
-                    followed.files.contents.insert(path.clone(), plaintext);
+                    let contents = &mut followed.files.contents;
+                    let committed = contents.insert(path.clone(), plaintext.clone());
+                    for role in [Role::Env, Role::KsopsEnv] {
+                        if followed.roles.contains(&(role, path.clone())) {
+                            let committed = committed.as_deref().unwrap_or_default();
+                            mask_variables(loader, role, committed, &plaintext);
+                        }
+                    }
                     plain.remove(path);
                     differs = true;
                 }
@@ -138,7 +147,9 @@ impl Build {
         // Masked before it is edited: a secret of several lines must still be whole.
         let redactor = self.loader.secrets.redactor();
         let said = redactor.redact(&String::from_utf8_lossy(&output.stderr));
-        let said = copy.translate(NOISE.replace_all(&said, "").trim());
+        // Go prints a crash's cause first, and then pages of stacks.
+        let said = said.split("\ngoroutine ").next().unwrap_or_default();
+        let said = copy.translate(NOISE.replace_all(said, "").trim());
         if said.is_empty() {
             return Err(Error::Program(format!(
                 "kustomize ended with {} and no message; if it was killed, check the memory limit",
@@ -163,6 +174,25 @@ impl Build {
             Some("\nRemote bases get the app's git credentials only with `gitCredentials: true` in the configuration file.".into())
         } else {
             None
+        }
+    }
+}
+
+/// A generator's variables may differ from the values that sops encrypted: they lose their quotes,
+/// or the file was encrypted as one value.
+fn mask_variables(loader: &Loader, role: Role, committed: &[u8], plaintext: &[u8]) {
+    let (committed, plaintext) = (decode(committed), decode(plaintext));
+    let clear: BTreeSet<_> = committed.lines().collect();
+    let variables = if role == Role::KsopsEnv {
+        dotenv::parse(&plaintext).unwrap_or_default()
+    } else {
+        let pairs = plaintext.lines().filter_map(|line| line.split_once('='));
+        pairs.map(|(name, it)| (name.into(), it.into())).collect()
+    };
+    let redactor = loader.secrets.redactor();
+    for (name, value) in variables {
+        if !clear.contains(format!("{name}={value}").as_str()) {
+            redactor.add(&value);
         }
     }
 }

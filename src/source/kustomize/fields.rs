@@ -3,7 +3,7 @@
 use crate::manifest::Node;
 
 /// What kustomize does with a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// Manifests, or the directory of another kustomization.
     Resource,
@@ -14,8 +14,18 @@ pub enum Role {
     Data,
     /// Values that may come with a chart which is yet to be pulled.
     Values,
+    /// Lines of `NAME=VALUE`.
+    Env,
     /// A file of a ksops generator.
     Ksops,
+    /// One of its `envs`.
+    KsopsEnv,
+}
+
+impl Role {
+    pub fn is_ksops(self) -> bool {
+        matches!(self, Self::Ksops | Self::KsopsEnv)
+    }
 }
 
 /// An entry of `helmCharts`. Unset fields are empty.
@@ -105,7 +115,7 @@ impl<'a> References<'a> {
         for secret in list(root, "secretFrom") {
             all.add_keyed(Role::Ksops, list(secret, "files"));
             all.add_keyed(Role::Ksops, list(secret, "binaryFiles"));
-            all.add(Role::Ksops, list(secret, "envs"));
+            all.add(Role::KsopsEnv, list(secret, "envs"));
         }
         all
     }
@@ -123,8 +133,8 @@ impl<'a> References<'a> {
 
     fn add_generator(&mut self, generator: &'a Node<'a>) {
         self.add_keyed(Role::Data, list(generator, "files"));
-        self.add(Role::Data, list(generator, "envs"));
-        self.add(Role::Data, field(generator, "env"));
+        self.add(Role::Env, list(generator, "envs"));
+        self.add(Role::Env, field(generator, "env"));
     }
 
     fn add_chart(&mut self, chart: &'a Node<'a>, home: &'a str) {

@@ -39,8 +39,8 @@ pub struct Followed {
     pub encrypted: BTreeMap<PathBuf, Encrypted>,
     /// Those of them whose plaintext names further files.
     pub awaited: BTreeSet<PathBuf>,
-    /// The files that a ksops generator lists.
-    pub ksops_files: BTreeSet<PathBuf>,
+    /// What each file is for, but for those that name others.
+    pub roles: BTreeSet<(Role, PathBuf)>,
     pub has_ksops: bool,
     /// Whether kustomize will fetch a base or a file.
     pub is_remote: bool,
@@ -155,7 +155,7 @@ impl Walk<'_> {
             }
             return Ok(());
         }
-        if role != Role::Ksops && may_be_remote(spelled) {
+        if !role.is_ksops() && may_be_remote(spelled) {
             self.found.is_remote = true;
             // A local file can have such a name too.
             if self.target.tree().kind(&from.root.join(spelled)).ok() == Some(Kind::Missing) {
@@ -202,10 +202,11 @@ impl Walk<'_> {
 
     fn file(&mut self, path: &Path, role: Role) -> Result<(), Error> {
         let (real, bytes) = self.read(path)?;
-        if role == Role::Ksops {
-            self.found.ksops_files.insert(real.clone());
+        self.found.roles.insert((role, real.clone()));
+        if !matches!(role, Role::Data | Role::Values) {
+            self.warn_if_empty(&real, &bytes);
         }
-        if !sops::may_be_encrypted(&bytes) || self.start.only_ksops && role != Role::Ksops {
+        if !sops::may_be_encrypted(&bytes) || self.start.only_ksops && !role.is_ksops() {
             return Ok(());
         }
         let name = self.shown(&real);
@@ -225,10 +226,22 @@ impl Walk<'_> {
         }
     }
 
+    /// A failed `sops encrypt > FILE` leaves such a file, and kustomize passes over it.
+    fn warn_if_empty(&self, path: &Path, bytes: &[u8]) {
+        if bytes.trim_ascii().is_empty() {
+            let message = format!(
+                "{} is empty; restore it, or take it out of the kustomization",
+                self.shown(path)
+            );
+            self.target.scope.warnings.add("empty-file", message);
+        }
+    }
+
     fn plugin_file(&mut self, path: &Path, root: &Path) -> Result<(), Error> {
         let Some((real, text)) = self.read_text(path)? else {
             return Ok(());
         };
+        self.warn_if_empty(&real, text.as_bytes());
         let mut documents = self.parse(path, &text)?;
         self.plugins(path, root, &documents)?;
         if let Some(adopted) = ksops::adopt_all(&mut documents) {

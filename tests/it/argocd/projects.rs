@@ -18,11 +18,15 @@ files: [secret.enc.yaml]
 
 pub fn a_ksops_overlay_syncs_under_its_project_and_under_no_other(stack: &Stack) {
     let repo = Repo::new();
-    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {password: overlaid}\n";
-    repo.write("kustomization.yaml", "namePrefix: prod-\ngenerators: [generator.yaml]\n")
-        .write("generator.yaml", GENERATOR)
-        .encrypted("secret.enc.yaml", secret, &stack.key)
-        .commit();
+    let secret =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {password: overlaid}\n";
+    repo.write(
+        "kustomization.yaml",
+        "namePrefix: prod-\ngenerators: [generator.yaml]\n",
+    )
+    .write("generator.yaml", GENERATOR)
+    .encrypted("secret.enc.yaml", secret, &stack.key)
+    .commit();
     let source = plugin_source(&repo, json!([]));
     let password = |namespace| stack.cluster.secret(namespace, "prod-db", "password");
 

@@ -187,7 +187,10 @@ impl Stack {
 fn start_sidecar(key: &KmsKey, sockets: &TempDir) -> Sidecar {
     Sidecar::builder()
         .envs(key.env())
-        .config(&format!("projects: {{default: {{kmsKeys: ['{}']}}, {OTHER_PROJECT}: {{}}}}", key.arn))
+        .config(&format!(
+            "projects: {{default: {{kmsKeys: ['{}']}}, {OTHER_PROJECT}: {{}}}}",
+            key.arn
+        ))
         .env("ARGOCD_PLUGINSOCKFILEPATH", sockets.path())
         .start()
 }

@@ -116,6 +116,11 @@ fn a_chart_comes_first_and_discovery_claims_neither_new_kind() {
         twins.render("both").unwrap().secret("app", "password"),
         "unset"
     );
+    let strict = twins.app("both").param("strict", "true");
+    fails(
+        twins.sidecar.generate(&strict),
+        &["both/kustomization.yaml is ignored"],
+    );
     let chosen = twins.app("both").param("kind", "kustomize");
     assert_eq!(
         twins.sidecar.generate(&chosen).unwrap().names(),

@@ -97,3 +97,64 @@ fn render_diff_and_check_take_both_kinds() {
         assert_has(&run(&["check", path]).run().stdout, &[reason, "opens with"]);
     }
 }
+
+#[test]
+fn files_as_windows_saves_them_work_like_clean_ones() {
+    let twins = Twins::new();
+    let files = [
+        ("kustomization.yaml", "resources: [s.yaml]\ngenerators: [g.yaml]\nsecretGenerator:\n- {name: env, envs: [a.env]}\n".to_owned()),
+        ("g.yaml", ksops("g", "secretFrom: [{metadata: {name: made}, envs: [a.env]}]\n")),
+        ("s.yaml", secret("s", "hunter2")),
+        ("a.env", "A=first\nB=second\n".to_owned()),
+    ];
+    let same: fn(&str) -> String = str::to_owned;
+    let windows: fn(&str) -> String = |text| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let render = |before: fn(&str) -> String, after: fn(&str) -> String| {
+        for (index, (name, text)) in files.iter().enumerate() {
+            let text = match index {
+                0 | 1 => before(text),
+                _ => twins.key.encrypt(name, &before(text)),
+            };
+            twins.write(name, &after(&text));
+        }
+        let directory = twins.app(".").param("kind", "directory");
+        let directory = twins
+            .sidecar
+            .generate(&directory.param("include", "s.yaml"));
+        (twins.render(".").unwrap(), directory.unwrap())
+    };
+    let clean = render(same, same);
+    assert_eq!(clean.0.secret("made", "A"), "first");
+    assert_eq!(render(windows, same), clean);
+    assert_eq!(render(same, windows), clean);
+
+    twins.write("s.yaml", "");
+    let strict = twins.app(".").param("strict", "true");
+    fails(twins.sidecar.generate(&strict), &["s.yaml is empty"]);
+}
+
+#[test]
+fn a_variable_is_masked_as_its_generator_reads_it() {
+    let twins = Twins::new();
+    let kustomization = "generators: [g.yaml]
+configMapGenerator: [{name: c, envs: [whole.bin], literals: [copied=x]}]
+replacements:
+- source: {kind: Secret, fieldPath: stringData.A}
+  targets: [{select: {kind: ConfigMap}, fieldPaths: [data.copied]}]
+";
+    twins
+        .write("kustomization.yaml", kustomization)
+        .write(
+            "g.yaml",
+            &ksops("g", "secretFrom: [{metadata: {name: s}, envs: [a.env]}]\n"),
+        )
+        .encrypted("a.env", "A=\"quoted-secret\"\n")
+        .encrypted("whole.bin", "B=whole-secret\nC=other-secret\n");
+    let render = |args: &[&str]| tiphys(args).dir(&twins.repo).envs(twins.key.env()).ok();
+    assert_has(
+        &render(&["render"]),
+        &["copied: quoted-secret", "B: whole-secret"],
+    );
+    let masked = render(&["render", "--mask-secrets"]);
+    assert!(!masked.contains("-secret"), "{masked}");
+}

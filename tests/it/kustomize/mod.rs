@@ -6,6 +6,7 @@ mod directory;
 mod faults;
 mod ksops;
 mod native;
+mod random;
 mod releases;
 
 use crate::support::repo_server::{self, wire};

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::support::http_server::{HttpServer, Reply};
-use crate::support::{ChartRepository, Port};
+use crate::support::{ChartRepository, Cmd, Port};
 
 const OVERLAY: &str = "namespace: shop
 namePrefix: prod-
@@ -194,4 +194,50 @@ fn remote_files_follow_ports_and_are_never_cached() {
     crate::support::wait_until("the new ports", || twins.render(".").is_ok());
     let objects = twins.render(".").unwrap();
     assert_eq!(objects.names(), ["ConfigMap/remote-1", "Secret/db"]);
+}
+
+#[test]
+fn a_remote_base_is_cloned_and_its_generators_are_never_dropped() {
+    let base = Repo::new();
+    base.write("plain/kustomization.yaml", "resources: [c.yaml]\n")
+        .write("plain/c.yaml", config_map("cloned"))
+        .write("ksops/kustomization.yaml", "generators: [g.yaml]\n")
+        .write("ksops/g.yaml", ksops("theirs", "files: [s.yaml]\n"))
+        .commit();
+    let root = base.path().to_owned();
+    // kustomize's shallow fetch needs git's smart protocol.
+    let host = HttpServer::listen(None, move |request, _| {
+        let pack = Cmd::tool("git").args(["upload-pack", "--stateless-rpc"]);
+        let (body, kind) = if request.path.ends_with("?service=git-upload-pack") {
+            let refs = pack.arg("--advertise-refs").arg(&root).run().raw_stdout;
+            let head = b"001e# service=git-upload-pack\n0000";
+            ([&head[..], &refs].concat(), "advertisement")
+        } else if request.path.ends_with("/git-upload-pack") {
+            (
+                pack.arg(&root).stdin(&request.body).run().raw_stdout,
+                "result",
+            )
+        } else {
+            return Some(Reply::new(404, ""));
+        };
+        let kind = format!("application/x-git-upload-pack-{kind}");
+        Some(Reply::new(200, body).header("content-type", kind))
+    });
+    let twins = Twins::with_config(&format!("ports: [{}]", host.port()));
+    let render = |dir: &str| {
+        let url = format!("{}/team/base.git//{dir}?ref=main&timeout=300", host.url());
+        twins
+            .write(
+                "kustomization.yaml",
+                &format!("resources: ['{url}']\ngenerators: [g.yaml]\n"),
+            )
+            .write("g.yaml", &ksops("g", "files: [s.yaml]\n"))
+            .sealed("s.yaml", &secret("s", "hunter2"))
+            .render(".")
+    };
+    assert_eq!(
+        render("plain").unwrap().names(),
+        ["ConfigMap/cloned", "Secret/s"]
+    );
+    fails(render("ksops"), &["ksops", "not found"]);
 }
