@@ -1,5 +1,5 @@
-# Lets the sidecar ask the repo-server for an app's HTTPS git password, for `git::` sources.
-# Only projects with `gitCredentials: true` in the configuration file get it.
+# For `git::` sources: the socket that gives an app's git password, and Argo CD's known hosts and CAs.
+# Only projects with `gitCredentials: true` in the configuration file get them.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

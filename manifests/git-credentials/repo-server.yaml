@@ -20,6 +20,13 @@ spec:
           volumeMounts:
             - name: tiphys-askpass
               mountPath: /askpass
+            # Argo CD's own volumes, where its credentials expect them.
+            - name: ssh-known-hosts
+              mountPath: /app/config/ssh
+              readOnly: true
+            - name: tls-certs
+              mountPath: /app/config/tls
+              readOnly: true
       volumes:
         - name: tiphys-askpass
           emptyDir: {}

@@ -1,6 +1,6 @@
 //! Lets `git::` sources use the app's own git credentials, where the operator allows it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::config::Env;
 use crate::request::{AskPass, Error, Target};
@@ -13,6 +13,9 @@ const FILE_VARIABLES: [&str; 4] = [
     "GIT_SSL_KEY",
     "GIT_SSL_CAINFO",
 ];
+
+/// A whole `Authorization` header: for `forceHttpBasicAuth`, and for a bearer token.
+const HEADER_VARIABLES: [&str; 2] = ["ARGOCD_GIT_AUTH_HEADER", "ARGOCD_GIT_BEARER_AUTH_HEADER"];
 
 /// The credentials reach git through variables, never through arguments.
 const HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$TIPHYS_GIT_USERNAME" "$TIPHYS_GIT_PASSWORD"; }; f"#;
@@ -50,8 +53,27 @@ pub async fn of(
     let repository = env
         .get("ARGOCD_APP_SOURCE_REPO_URL")
         .and_then(|url| url::Url::parse(url).ok());
-    let nonce = env.get("ARGOCD_GIT_ASKPASS_NONCE");
-    if let (Some(ask), Some(nonce), Some(repository)) = (ask_pass, nonce, repository) {
+    let Some(repository) = repository.filter(|url| url.scheme().starts_with("http")) else {
+        return Ok(git);
+    };
+    // git applies these to the app's own host only.
+    let origin = repository.origin().ascii_serialization();
+    let mut settings = Vec::new();
+
+    // Argo CD keeps each host's CA in a file of its name, and tells plugins nothing of it.
+    let authorities = own_env.get("ARGOCD_TLS_DATA_PATH");
+    let authority = Path::new(authorities.unwrap_or("/app/config/tls"))
+        .join(repository.host_str().unwrap_or_default());
+    if authority.is_file() {
+        let path = authority.display().to_string();
+        settings.push((format!("http.{origin}.sslCAInfo"), path));
+        git.files.push(authority);
+    }
+
+    if let Some(header) = HEADER_VARIABLES.iter().find_map(|name| env.get(name)) {
+        redactor.add(header.rsplit(' ').next().unwrap_or_default());
+        settings.push((format!("http.{origin}.extraHeader"), header.into()));
+    } else if let (Some(ask), Some(nonce)) = (ask_pass, env.get("ARGOCD_GIT_ASKPASS_NONCE")) {
         let socket = own_env
             .get("ARGOCD_ASK_PASS_SOCK")
             .unwrap_or("/tmp/reposerver-ask-pass.sock");
@@ -62,22 +84,20 @@ pub async fn of(
             ))
         })?;
         redactor.add(&password);
-        let variables = [
-            ("GIT_CONFIG_COUNT", "1".into()),
-            // git offers them to the app's own host only.
-            (
-                "GIT_CONFIG_KEY_0",
-                format!(
-                    "credential.{}.helper",
-                    repository.origin().ascii_serialization()
-                ),
-            ),
-            ("GIT_CONFIG_VALUE_0", HELPER.into()),
-            ("TIPHYS_GIT_USERNAME", username),
-            ("TIPHYS_GIT_PASSWORD", password),
-        ];
-        git.variables
-            .extend(variables.map(|(name, value)| (name.to_owned(), value)));
+        settings.push((format!("credential.{origin}.helper"), HELPER.into()));
+        git.variables.extend([
+            ("TIPHYS_GIT_USERNAME".into(), username),
+            ("TIPHYS_GIT_PASSWORD".into(), password),
+        ]);
+    }
+
+    git.variables
+        .push(("GIT_CONFIG_COUNT".into(), settings.len().to_string()));
+    for (index, (key, value)) in settings.into_iter().enumerate() {
+        git.variables.extend([
+            (format!("GIT_CONFIG_KEY_{index}"), key),
+            (format!("GIT_CONFIG_VALUE_{index}"), value),
+        ]);
     }
     Ok(git)
 }

@@ -52,6 +52,7 @@ pub fn tool(name: &str) -> PathBuf {
     match name {
         "git" => which::which("git").expect("the tests need git on PATH"),
         "helm" | "helmfile" | "kustomize" => pinned("base", name),
+        "sshd" | "ssh-keygen" => pinned("openssh", name),
         "moto_server" => pinned("python", name),
         "docker-registry" => pinned("registry", name),
         _ => pinned("test", name),

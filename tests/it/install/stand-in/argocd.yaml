@@ -40,6 +40,8 @@ spec:
         - { name: tmp, emptyDir: {} }
         - { name: plugins, emptyDir: {} }
         - { name: var-files, emptyDir: {} }
+        - { name: ssh-known-hosts, configMap: { name: argocd-ssh-known-hosts-cm } }
+        - { name: tls-certs, configMap: { name: argocd-tls-certs-cm } }
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -86,12 +86,16 @@ pub struct Repository {
     pub username: String,
     #[prost(string, tag = "3")]
     pub password: String,
+    #[prost(string, tag = "4")]
+    pub ssh_private_key: String,
     #[prost(bool, tag = "7")]
     pub insecure: bool,
     #[prost(string, tag = "12")]
     pub name: String,
     #[prost(bool, tag = "14")]
     pub enable_oci: bool,
+    #[prost(string, tag = "25")]
+    pub bearer_token: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
