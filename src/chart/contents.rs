@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::Value;
 
-use super::Error;
 use super::files::ChartFiles;
+use super::{Error, schema};
 use crate::config::Limits;
 use crate::digest::{Digest, Fields};
 use crate::{sops, text};
@@ -82,6 +81,15 @@ impl Chart {
         self.digest
     }
 
+    /// The bytes that it holds in memory.
+    pub fn size(&self) -> usize {
+        let own = match &self.contents {
+            Contents::Files(files) => files.size(),
+            Contents::Archive(bytes) => bytes.len(),
+        };
+        own + self.findings.size()
+    }
+
     /// What schemas refer to outside themselves, which helm fetches on every run.
     pub fn schema_urls(&self) -> &[String] {
         &self.findings.schema_urls
@@ -100,7 +108,7 @@ impl Chart {
                 .find(|new| new.path == path)
                 .map(|new| new.bytes.clone())
         };
-        let contents = visit(&self.contents, Path::new(""), limits, &mut swap)?;
+        let contents = visit(&self.contents, Path::new(""), limits, &mut 0, &mut swap)?;
         let contents = contents.unwrap_or_else(|| self.contents.clone());
         let digest = contents.digest();
         Ok(Self::new(contents, digest, self.findings.clone()))
@@ -111,19 +119,23 @@ impl Findings {
     /// Unpacks whatever is packaged. Blocks.
     pub fn of(contents: &Contents, limits: &Limits) -> Result<Self, Error> {
         let mut findings = Self::default();
-        visit(contents, Path::new(""), limits, &mut |path, bytes| {
-            if is_chart_file(path, "values.yaml") && sops::may_be_encrypted(bytes) {
-                findings.embedded.push(Embedded {
-                    path: path.into(),
-                    bytes: Bytes::copy_from_slice(bytes),
-                });
-            } else if is_chart_file(path, "values.schema.json") {
-                // helm reports a schema that is not JSON.
-                let schema = serde_json::from_str(&text::decode(bytes));
-                references(&schema.unwrap_or_default(), &mut findings.schema_urls);
-            }
-            None
-        })?;
+        visit(
+            contents,
+            Path::new(""),
+            limits,
+            &mut 0,
+            &mut |path, bytes| {
+                if is_chart_file(path, "values.yaml") && sops::may_be_encrypted(bytes) {
+                    findings.embedded.push(Embedded {
+                        path: path.into(),
+                        bytes: bytes.clone(),
+                    });
+                } else if is_chart_file(path, "values.schema.json") {
+                    schema::references(&text::decode(bytes), &mut findings.schema_urls);
+                }
+                None
+            },
+        )?;
         Ok(findings)
     }
 
@@ -146,39 +158,32 @@ fn is_chart_file(path: &Path, name: &str) -> bool {
             .all(|pair| pair.len() == 2 && pair[0] == "charts")
 }
 
-fn references(schema: &Value, urls: &mut Vec<String>) {
-    match schema {
-        Value::Array(items) => items.iter().for_each(|item| references(item, urls)),
-        Value::Object(fields) => {
-            for (name, value) in fields {
-                match (name.as_str(), value.as_str()) {
-                    ("$ref" | "$dynamicRef", Some(url)) if !url.starts_with('#') => {
-                        urls.push(url.into())
-                    }
-                    // helm has the standard drafts built in.
-                    ("$schema", Some(url)) if !url.contains("://json-schema.org/") => {
-                        urls.push(url.into())
-                    }
-                    _ => references(value, urls),
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
 /// Shows every file to `edit`, those of packaged subcharts too. If it changes one, gives the changed chart.
+/// `unpacked` counts bytes, because the limit holds for all the archives together.
 fn visit(
     contents: &Contents,
     above: &Path,
     limits: &Limits,
+    unpacked: &mut u64,
     edit: &mut dyn FnMut(&Path, &Bytes) -> Option<Bytes>,
 ) -> Result<Option<Contents>, Error> {
     let mut files = match contents {
         Contents::Files(files) => files.clone(),
         Contents::Archive(bytes) => {
             let name = above.to_str().filter(|name| !name.is_empty());
-            ChartFiles::unpack(name.unwrap_or("the chart"), bytes, limits)?
+            let room = Limits {
+                chart_size: limits.chart_size.saturating_sub(*unpacked),
+                ..*limits
+            };
+            let files = match ChartFiles::unpack(name.unwrap_or("the chart"), bytes, &room) {
+                Err(Error::TooLarge(name, _)) if *unpacked > 0 => {
+                    let name = format!("{name}, with the archives before it,");
+                    return Err(Error::TooLarge(name, limits.chart_size));
+                }
+                files => files?,
+            };
+            *unpacked += files.size() as u64;
+            files
         }
     };
     let mut changed = false;
@@ -190,7 +195,13 @@ fn visit(
             && is_chart_file(path.parent().unwrap_or(&path), "charts")
             && path.iter().count() <= 2 * MAX_NESTING;
         let new = if packaged {
-            match visit(&Contents::Archive(bytes.clone()), &path, limits, edit)? {
+            match visit(
+                &Contents::Archive(bytes.clone()),
+                &path,
+                limits,
+                unpacked,
+                edit,
+            )? {
                 Some(Contents::Archive(new)) => Some(new),
                 _ => None,
             }

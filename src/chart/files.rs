@@ -57,6 +57,10 @@ impl ChartFiles {
         Ok(files)
     }
 
+    pub(super) fn size(&self) -> usize {
+        self.0.values().map(Bytes::len).sum()
+    }
+
     /// A `.tgz` below the directory `name`; the same files give the same bytes.
     pub fn pack(&self, name: &str) -> Result<Bytes, Error> {
         let write = || {

@@ -5,6 +5,7 @@ mod error;
 mod files;
 mod ignore;
 pub(crate) mod metadata;
+mod schema;
 
 pub use contents::{Chart, Contents, Embedded, Findings};
 pub use error::Error;

@@ -6,7 +6,7 @@ use super::edit::Patch;
 use super::error::{Defect, Error, Place, shown};
 use super::node::{Content, Node};
 use super::object::{Identity, Object, Origin};
-use super::parse::parse;
+use super::parse::{Room, parse, parse_within};
 use super::scalar::Type;
 use super::split::{self, Document, SOURCE};
 use super::{ciphertext, scope, sync};
@@ -47,6 +47,7 @@ pub(super) fn read<'a>(
     origin: &'a Origin,
     document: &Document<'a>,
     options: &'a Options,
+    room: &mut Room,
     drafts: &mut Vec<Draft<'a>>,
 ) -> Result<(), Error> {
     let place = Place {
@@ -57,6 +58,7 @@ pub(super) fn read<'a>(
         origin,
         options,
         place: &place,
+        room,
         drafts,
     };
     reader
@@ -68,15 +70,17 @@ struct Drafter<'a, 'r> {
     origin: &'a Origin,
     options: &'a Options,
     place: &'r Place,
+    room: &'r mut Room,
     drafts: &'r mut Vec<Draft<'a>>,
 }
 
 impl<'a> Drafter<'a, '_> {
     fn document(&mut self, text: &'a str) -> Result<(), Defect> {
         let cleaned = split::without_trailing_chatter(text);
-        let (text, root) = match cleaned.and_then(|text| Some((text, parse(text).ok()?))) {
+        let parsed = cleaned.and_then(|text| Some((text, parse_within(text, self.room).ok()?)));
+        let (text, root) = match parsed {
             Some(parsed) => parsed,
-            None => (text, parse(text)?),
+            None => (text, parse_within(text, self.room)?),
         };
         if root.is_null() {
             Ok(())
@@ -125,6 +129,7 @@ impl<'a> Drafter<'a, '_> {
                 }
             }
         }
+        self.room.keep(&root);
         self.drafts.push(Draft {
             origin: self.origin,
             identity,

@@ -36,9 +36,10 @@ use edit::Patch;
 /// Turns each release's output into checked objects, in order. Blocks.
 pub fn finish(outputs: &[(Origin, &str)], options: &Options) -> Result<Vec<Object>, Error> {
     let mut drafts = Vec::new();
+    let mut room = parse::Room::for_text(outputs.iter().map(|(_, text)| text.len()).sum());
     for (origin, output) in outputs {
         for document in split::documents(output) {
-            draft::read(origin, &document, options, &mut drafts)?;
+            draft::read(origin, &document, options, &mut room, &mut drafts)?;
         }
     }
     if drafts.is_empty() && !options.allow_empty {

@@ -13,14 +13,49 @@ use super::scalar::{Notation, Scalar};
 
 /// How deep values may nest, aliases included. It bounds every recursion over a [`Node`].
 const MAX_DEPTH: usize = 256;
-/// How many bytes the copies that anchors and aliases make may take in one document.
+/// How many bytes the copies that anchors and aliases make may take in one answer, besides a
+/// multiple of its text.
 const MAX_COPIED: usize = 64 << 20;
+const COPIES_OF_TEXT: usize = 2;
+/// How many values may be held in parsed form at once. Each takes about 100 bytes, for 2 of text.
+const MAX_VALUES: usize = 4_000_000;
 /// How often one document is parsed again after [`relax`].
 const MAX_RELAXATIONS: usize = 200;
 
+/// What the documents of one answer may still take, so that many small ones cannot add up.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    copied: usize,
+    values: usize,
+}
+
+impl Room {
+    pub(super) fn for_text(bytes: usize) -> Self {
+        Self {
+            copied: MAX_COPIED.saturating_add(bytes.saturating_mul(COPIES_OF_TEXT)),
+            values: MAX_VALUES,
+        }
+    }
+
+    /// Counts a value that outlives the parsing of its document.
+    pub(super) fn keep(&mut self, node: &Node) {
+        self.values = self.values.saturating_sub(1);
+        node.items().iter().for_each(|item| self.keep(item));
+        for (key, value) in node.entries() {
+            self.keep(key);
+            self.keep(value);
+        }
+    }
+}
+
 /// The document's root; null if it has none.
 pub(super) fn parse(text: &str) -> Result<Node<'_>, Defect> {
-    let mut error = match build(text, text) {
+    parse_within(text, &mut Room::for_text(text.len()))
+}
+
+/// As [`parse`], for one of several documents.
+pub(super) fn parse_within<'a>(text: &'a str, room: &mut Room) -> Result<Node<'a>, Defect> {
+    let mut error = match build(text, text, room) {
         Ok(root) => return Ok(root),
         Err(error) => error,
     };
@@ -29,7 +64,7 @@ pub(super) fn parse(text: &str) -> Result<Node<'_>, Defect> {
         if relax(&mut relaxed, &error).is_none() {
             break;
         }
-        match build(&relaxed, text) {
+        match build(&relaxed, text, room) {
             Ok(root) => return Ok(root.into_owned()),
             Err(next) => error = next,
         }
@@ -43,7 +78,7 @@ pub(super) fn parse(text: &str) -> Result<Node<'_>, Defect> {
 /// As [`parse`], for text that no parser has passed yet: there a tab may well be a mistake.
 /// The error is a line and a cause.
 pub(super) fn parse_strictly(text: &str) -> Result<Node<'_>, (usize, String)> {
-    build(text, text).map_err(|error| describe(text, &error))
+    build(text, text, &mut Room::for_text(text.len())).map_err(|error| describe(text, &error))
 }
 
 fn describe(text: &str, error: &ScanError) -> (usize, String) {
@@ -72,8 +107,8 @@ struct Open<'a> {
     key: Option<Node<'a>>,
 }
 
-/// `text` is `original`, or what [`relax`] made of it.
-fn build<'a>(text: &'a str, original: &str) -> Result<Node<'a>, ScanError> {
+/// `text` is `original`, or what [`relax`] made of it. Only a success takes from `room`.
+fn build<'a>(text: &'a str, original: &str, room: &mut Room) -> Result<Node<'a>, ScanError> {
     let relaxed = !std::ptr::eq(text, original);
     let options = granit_parser::options! {
         emit_comments: false,
@@ -81,11 +116,19 @@ fn build<'a>(text: &'a str, original: &str) -> Result<Node<'a>, ScanError> {
     };
     let mut open: Vec<Open> = Vec::new();
     let mut anchors: HashMap<usize, Measured> = HashMap::new();
-    let mut copied = 0;
+    let (mut copied, mut values) = (0, 0);
     let mut root = None;
     for next in Parser::new_from_str_with_options(text, options) {
         let (event, span) = next?;
         let refuse = |cause: &str| ScanError::new(span.start, cause);
+        let mut copy_of = |original: &Measured<'a>| {
+            copied += original.bytes;
+            let too_much =
+                "aliases expand to too much, here and in the documents before; use fewer";
+            (copied <= room.copied)
+                .then(|| original.clone())
+                .ok_or_else(|| refuse(too_much))
+        };
         let editable = |anchor: usize, tag: &Option<Cow<Tag>>| {
             span.byte_range().filter(|_| anchor == 0 && tag.is_none())
         };
@@ -133,18 +176,19 @@ fn build<'a>(text: &'a str, original: &str) -> Result<Node<'a>, ScanError> {
             Event::Alias { anchor_id, .. } => {
                 let target = anchors.get(&anchor_id);
                 let target = target.ok_or_else(|| refuse("an anchor contains itself"))?;
-                copied += target.bytes;
-                (target.clone(), 0)
+                (copy_of(target)?, 0)
             }
             _ => continue,
         };
         if anchor != 0 {
             done.node.span = None;
-            copied += done.bytes;
-            anchors.insert(anchor, done.clone());
+            anchors.insert(anchor, copy_of(&done)?);
         }
-        if copied > MAX_COPIED {
-            return Err(refuse("its aliases expand to too much"));
+        values += 1;
+        if values > room.values {
+            return Err(refuse(
+                "there are too many values; split the app, or its lists of objects",
+            ));
         }
         if done.depth > MAX_DEPTH {
             return Err(refuse("values are nested too deeply"));
@@ -155,6 +199,7 @@ fn build<'a>(text: &'a str, original: &str) -> Result<Node<'a>, ScanError> {
             None => root = Some(done.node),
         }
     }
+    room.copied -= copied;
     Ok(root.unwrap_or_else(|| {
         Node::from(Scalar {
             text: "".into(),
