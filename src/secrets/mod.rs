@@ -42,7 +42,9 @@ impl Secrets {
 
     /// Starts one request's decryptions.
     pub fn session(&self, scope: &Scope) -> Session {
-        Session::new(self.keys.clone(), scope)
+        let session = Session::new(self.keys.clone(), scope);
+        scope.progress.hide(Arc::new(session.redactor()));
+        session
     }
 }
 

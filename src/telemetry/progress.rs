@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use super::mask::{Mask, Masks};
 use crate::task;
 
 /// A kind of work. Phases overlap, so their times do not add up to the request's.
@@ -68,6 +69,7 @@ struct Tally {
     spent: BTreeMap<Phase, Duration>,
     releases: usize,
     finished: Vec<String>,
+    masks: Masks,
 }
 
 /// A running step, which ends when this is dropped.
@@ -78,7 +80,7 @@ pub struct Step {
 }
 
 impl Progress {
-    /// Starts a step. `what` reads like "helm template for release web" and holds no secret.
+    /// Starts a step. `what` reads like "helm template for release web".
     pub fn step(&self, phase: Phase, what: impl Into<String>) -> Step {
         let mut state = self.state();
         let id = state.next_step;
@@ -91,13 +93,29 @@ impl Progress {
         }
     }
 
-    /// The running steps, oldest first.
+    /// Hides what `mask` knows in the running steps and in the log, until the request is gone.
+    pub fn hide(&self, mask: Arc<dyn Mask>) {
+        self.state().masks.add(mask);
+    }
+
+    /// The running steps, oldest first, masked.
     pub fn running(&self) -> Vec<String> {
-        self.state()
-            .running
-            .values()
-            .map(|(_, what)| what.clone())
-            .collect()
+        let state = self.state();
+        let (steps, masks) = (state.running.clone(), state.masks.clone());
+        drop(state);
+        steps.values().map(|(_, what)| masks.apply(what)).collect()
+    }
+
+    /// Whether a repository or key service has been waited for this long, and all other work is
+    /// done. helmfile counts as waiting, since it is what asked.
+    pub fn is_stalled(&self, patience: Duration) -> bool {
+        let is_remote = |phase: &Phase| matches!(phase, Phase::Charts | Phase::Decrypt);
+        let state = self.state();
+        let mut phases = state.since.iter();
+        phases
+            .clone()
+            .any(|(phase, since)| is_remote(phase) && since.elapsed() >= patience)
+            && phases.all(|(phase, _)| is_remote(phase) || *phase == Phase::Helmfile)
     }
 
     /// For how long `phase` has had at least one running step.

@@ -12,8 +12,15 @@ use zeroize::Zeroizing;
 
 /// From this length on a secret is masked even inside a word.
 const DISTINCT: usize = 8;
-/// This much of a secret's start is masked whatever follows it.
-const TELLING_PREFIX: usize = 20;
+
+/// How many bytes of a secret's start are masked whatever follows them.
+#[derive(Clone, Copy)]
+pub enum Prefix {
+    /// For errors and logs, which people without the key read. Go cuts values to this length.
+    Short = 7,
+    /// For manifests, where shorter matches are mostly names that a secret happens to start with.
+    Long = 20,
+}
 
 #[derive(Default)]
 pub struct Known {
@@ -109,7 +116,7 @@ impl Known {
     }
 
     /// `is_value`: all of `text` is one value, so it is no word in a sentence.
-    pub fn find(&self, text: &[u8], is_value: bool) -> Vec<Range<usize>> {
+    pub fn find(&self, text: &[u8], is_value: bool, prefix: Prefix) -> Vec<Range<usize>> {
         let maps = if text.contains(&b'[') {
             printed_maps(text)
         } else {
@@ -128,7 +135,7 @@ impl Known {
                     end = start + length;
                 }
             });
-            if common >= TELLING_PREFIX {
+            if common >= prefix as usize + scheme_length(&text[start..start + common]) {
                 end = start + common;
             } else if let Some(length) = (4..=common)
                 .rev()
@@ -140,7 +147,7 @@ impl Known {
                 ranges.push(start..end);
             }
             // Secrets may overlap, but rescanning a long one at every byte would be quadratic.
-            start += common.saturating_sub(2 * TELLING_PREFIX).max(1);
+            start += common.saturating_sub(2 * Prefix::Long as usize).max(1);
         }
         ranges
     }
@@ -207,6 +214,17 @@ impl Known {
         let word = &key[key.len() - key.iter().rev().take_while(in_key).count()..];
         str::from_utf8(word).is_ok_and(|word| self.trivial_keys.contains(word))
     }
+}
+
+/// The length of the `https://` or the like that `text` starts with, which tells nothing.
+fn scheme_length(text: &[u8]) -> usize {
+    let name = text
+        .iter()
+        .take(12)
+        .take_while(|it| it.is_ascii_lowercase());
+    let name = name.count();
+    let is_url = text[name..].starts_with(b"://");
+    if is_url { name + 3 } else { 0 }
 }
 
 /// The first two bytes of `text` as a number.

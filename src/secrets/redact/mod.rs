@@ -15,10 +15,10 @@ use std::sync::{Arc, Mutex};
 
 use crate::sops::Secret;
 use crate::task::lock;
-use known::Known;
+use crate::telemetry::{MASK, Mask};
+use known::{Known, Prefix};
 use reading::Reading;
 
-const MASK: &str = "***";
 /// How many escapes and encodings may lie over a secret, as in quoted JSON in base64.
 const LAYERS: usize = 3;
 
@@ -41,25 +41,31 @@ impl Redactor {
 
     /// For errors and logs: also quoted, escaped, base64 and cut-off forms, and credentials in URLs.
     pub fn redact(&self, text: &str) -> String {
-        let mut ranges = self.search(text, false);
-        ranges.extend(url::credentials(text));
-        replace_ranges(text, ranges, |_| MASK.to_owned())
+        replace_ranges(text, self.hidden(text), |_| MASK.to_owned())
     }
 
     /// For `--mask-secrets`: the byte ranges of one manifest scalar's value that hold a decrypted
     /// value, plain or encoded, or a URL's password.
     pub fn find(&self, scalar: &str) -> Vec<Range<usize>> {
-        let mut ranges = self.search(scalar, true);
+        let mut ranges = self.search(scalar, true, Prefix::Long);
         ranges.extend(url::passwords(scalar));
         merge(scalar, ranges)
     }
 
-    fn search(&self, text: &str, is_value: bool) -> Vec<Range<usize>> {
+    fn search(&self, text: &str, is_value: bool, prefix: Prefix) -> Vec<Range<usize>> {
         let mut known = lock(&self.0);
         if !known.prepare() {
             return Vec::new();
         }
-        search(&known, text.as_bytes(), is_value, LAYERS)
+        search(&known, text.as_bytes(), is_value, prefix, LAYERS)
+    }
+}
+
+impl Mask for Redactor {
+    fn hidden(&self, text: &str) -> Vec<Range<usize>> {
+        let mut ranges = self.search(text, false, Prefix::Short);
+        ranges.extend(url::credentials(text));
+        ranges
     }
 }
 
@@ -78,8 +84,14 @@ pub fn replace_ranges(
     masked + &text[done..]
 }
 
-fn search(known: &Known, text: &[u8], is_value: bool, layers: usize) -> Vec<Range<usize>> {
-    let mut ranges = known.find(text, is_value);
+fn search(
+    known: &Known,
+    text: &[u8],
+    is_value: bool,
+    prefix: Prefix,
+    layers: usize,
+) -> Vec<Range<usize>> {
+    let mut ranges = known.find(text, is_value, prefix);
     // Most words decode as base64, to a few bytes of noise that can hide nothing further.
     let noise = text.len() < 16 && str::from_utf8(text).is_err();
     if layers > 0 && !noise {
@@ -88,6 +100,7 @@ fn search(known: &Known, text: &[u8], is_value: bool, layers: usize) -> Vec<Rang
                 known,
                 &reading.text,
                 reading.is_value || is_value,
+                prefix,
                 layers - 1,
             );
             ranges.extend(found.into_iter().map(|range| reading.source(range)));

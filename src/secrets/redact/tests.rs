@@ -61,8 +61,8 @@ fn masks_the_parts_of_a_value() {
         ("encoded", "aHVudGVyMg=="),
     ]);
     assert_eq!(
-        redactor.redact("  2: second+line\nt0ken s3cret hunter2 in postgresql"),
-        "  2: ***\n*** *** *** in postgresql"
+        redactor.redact("  2: second+line\nt0ken s3cret hunter2 in postgres://other"),
+        "  2: ***\n*** *** *** in postgres://other"
     );
 }
 
@@ -70,8 +70,8 @@ fn masks_the_parts_of_a_value() {
 fn masks_cut_values() {
     let redactor = knowing(&[("password", "production-password-of-the-shop")]);
     assert_eq!(
-        redactor.redact("production: cannot unmarshal !!str `product...` into int"),
-        "production: cannot unmarshal !!str `***...` into int"
+        redactor.redact("produce: cannot unmarshal !!str `product...` into int"),
+        "produce: cannot unmarshal !!str `***...` into int"
     );
     assert_eq!(
         redactor.redact("name production-password-of too long"),
