@@ -26,11 +26,11 @@ bench: tools
 tools:
 	@scripts/tools test
 
-# 2,000 mixed requests against a release build; a few minutes.
+# 2,000 mixed requests, then 50,000 revisions, against a release build. SOAK_DIVISOR=10 runs a tenth.
 .PHONY: soak
 soak: tools
 	cargo build --locked --release
-	SOAK_BINARY=$(CURDIR)/target/release/tiphys cargo test --locked --test it sidecar::soak -- --ignored --nocapture
+	SOAK_BINARY=$(CURDIR)/target/release/tiphys cargo test --locked --test it sidecar::soak -- --ignored --nocapture --test-threads 1
 
 # Needs `cargo install cargo-fuzz` and a C++ compiler. Findings land in fuzz/artifacts.
 FUZZ_SECONDS ?= 600

@@ -17,6 +17,8 @@ configs:
 repoServer:
   # Nothing in the pod calls the Kubernetes API. IRSA and Pod Identity bring their own token.
   automountServiceAccountToken: false
+  # preStop, 20 seconds in which new calls are still taken, and Argo CD's 60 for the last render.
+  terminationGracePeriodSeconds: 90
   podAnnotations:
     eks.amazonaws.com/skip-containers: repo-server,copyutil
   extraContainers:

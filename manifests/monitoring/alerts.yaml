@@ -56,7 +56,8 @@ spec:
             summary: The configuration file of {{ $labels.pod }} has an error
             description: The last good one stays in force, but the sidecar would not start again.
         - alert: TiphysSandboxMissing
-          expr: tiphys_sandbox_enforced{part=~"files|tcp"} == 0
+          # Port rules need Linux 6.7, which many nodes lack. Where yours have it, write part=~"files|tcp".
+          expr: tiphys_sandbox_enforced{part="files"} == 0
           for: 15m
           labels: { severity: warning }
           annotations:

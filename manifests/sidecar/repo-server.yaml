@@ -8,6 +8,8 @@ spec:
       annotations:
         kubectl.kubernetes.io/default-container: argocd-repo-server
     spec:
+      # preStop, 20 seconds in which new calls are still taken, and Argo CD's 60 for the last render.
+      terminationGracePeriodSeconds: 90
       containers:
         - name: tiphys
           image: tiphys

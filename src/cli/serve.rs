@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::cmp::{Plugin, Socket};
 use crate::config::{SandboxMode, Settings};
 use crate::render::{Renderer, Rules};
-use crate::{http, process, workspace};
+use crate::{http, process, task, workspace};
 
 /// One render is several calls, each on a new connection, and the repo-server drains at the same
 /// time as we do. So the sockets stay open until no call has come for this long…
@@ -40,6 +40,7 @@ pub async fn run(_: Args, settings: Settings) -> anyhow::Result<ExitCode> {
         let location = panic.location().map(ToString::to_string);
         tracing::error!(location, "panic");
     }));
+    process::heap::tune(settings.concurrency);
     let stops = Stops([
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
@@ -77,7 +78,7 @@ impl Sidecar {
         process::adopt_orphans().context("cannot adopt orphaned processes")?;
         report_sandbox(settings.sandbox, &renderer.spawner().enforcement());
         let address = settings.http_addr;
-        let http = TcpListener::bind(address)
+        let http = http::listen(address)
             .await
             .with_context(|| format!("cannot listen on TIPHYS_HTTP_ADDR, {address}"))?;
         let mut sockets = vec![Socket::bind(&settings.socket_dir, false)?];
@@ -97,6 +98,7 @@ impl Sidecar {
             config = settings.config_file.as_ref().and_then(|path| path.to_str()),
             sandbox = ?settings.sandbox,
             concurrency = settings.concurrency,
+            memory_limit = renderer.spawner().memory_limit(),
             "serving"
         );
         Ok(Self {
@@ -110,6 +112,7 @@ impl Sidecar {
     async fn serve(self, mut stops: Stops) -> anyhow::Result<()> {
         let (draining, close) = (CancellationToken::new(), CancellationToken::new());
         let plugin = Arc::new(Plugin::new(self.renderer.clone()));
+        tokio::spawn(give_memory_back(plugin.clone()));
         let renderer = self.renderer.clone();
         tokio::spawn(async move { renderer.warm_up().await });
 
@@ -160,6 +163,16 @@ impl Sidecar {
         plugin.idle_for(Duration::ZERO).await;
         tracing::info!("stopped");
         Ok(())
+    }
+}
+
+async fn give_memory_back(plugin: Arc<Plugin>) {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        // An answer is freed only once its reader has taken all of it.
+        if plugin.has_answered_within(Duration::from_secs(60)) {
+            task::blocking(process::heap::trim).await;
+        }
     }
 }
 

@@ -1,22 +1,33 @@
 //! How many requests are worked on at once, and how many may wait.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::Error;
 use crate::telemetry::{Phase, Progress, metrics};
 
+/// How long a request may wait for the network before it gives its turn away.
+const PATIENCE: Duration = Duration::from_millis(500);
+
 /// A number of turns, handed out in order of arrival.
 pub(super) struct Lane {
     width: usize,
     turns: Arc<Semaphore>,
     waiting: AtomicUsize,
+    /// Requests that have given their turn away, and have not ended.
+    stalled: AtomicUsize,
 }
 
 /// The right to work, until this is dropped.
-pub(super) struct Turn(#[expect(dead_code, reason = "held")] OwnedSemaphorePermit);
+pub(super) struct Turn<'a> {
+    lane: &'a Lane,
+    /// `None` once it has been given away.
+    permit: Option<OwnedSemaphorePermit>,
+}
 
 struct Waiter<'a>(&'a Lane);
 
@@ -27,6 +38,7 @@ impl Lane {
             width,
             turns: Arc::new(Semaphore::new(width)),
             waiting: AtomicUsize::new(0),
+            stalled: AtomicUsize::new(0),
         }
     }
 
@@ -35,7 +47,7 @@ impl Lane {
         &self,
         max_waiting: usize,
         progress: &Progress,
-    ) -> Result<Turn, Error> {
+    ) -> Result<Turn<'_>, Error> {
         let permit = match self.turns.clone().try_acquire_owned() {
             Ok(permit) => permit,
             Err(_) => {
@@ -46,20 +58,50 @@ impl Lane {
             }
         };
         metrics::active_requests().inc();
-        Ok(Turn(permit))
+        Ok(Turn {
+            lane: self,
+            permit: Some(permit),
+        })
     }
 
     fn take_place(&self, max_waiting: usize) -> Result<Waiter<'_>, Error> {
-        let join = |waiting| (waiting < max_waiting).then_some(waiting + 1);
-        self.waiting
-            .try_update(Ordering::Relaxed, Ordering::Relaxed, join)
-            .map_err(|_| Error::Overloaded {
+        if !join(&self.waiting, max_waiting) {
+            return Err(Error::Overloaded {
                 active: self.width,
                 queued: max_waiting,
-            })?;
+            });
+        }
         metrics::queued_requests().inc();
         Ok(Waiter(self))
     }
+}
+
+impl Turn<'_> {
+    /// Gives the turn away once the request only waits for the network, so that one stalled
+    /// repository does not stop every app. The request goes on without, still within the memory
+    /// budget and the helm slots. It keeps its files, so `has_room` says whether another's would fit.
+    pub(super) async fn yield_if_stalled(
+        &mut self,
+        max_stalled: usize,
+        progress: &Progress,
+        has_room: impl Fn() -> bool,
+    ) -> Infallible {
+        while self.permit.is_some() {
+            tokio::time::sleep(PATIENCE / 2).await;
+            if progress.is_stalled(PATIENCE) && has_room() && join(&self.lane.stalled, max_stalled)
+            {
+                self.permit = None;
+            }
+        }
+        std::future::pending().await
+    }
+}
+
+/// Counts one more, unless there are `max` already.
+fn join(count: &AtomicUsize, max: usize) -> bool {
+    let one_more = |count| (count < max).then_some(count + 1);
+    let joined = count.try_update(Ordering::Relaxed, Ordering::Relaxed, one_more);
+    joined.is_ok()
 }
 
 impl Drop for Waiter<'_> {
@@ -69,8 +111,11 @@ impl Drop for Waiter<'_> {
     }
 }
 
-impl Drop for Turn {
+impl Drop for Turn<'_> {
     fn drop(&mut self) {
+        if self.permit.is_none() {
+            self.lane.stalled.fetch_sub(1, Ordering::Relaxed);
+        }
         metrics::active_requests().dec();
     }
 }

@@ -75,6 +75,17 @@ impl Plugin {
         self.stop.cancel();
     }
 
+    /// Whether a call has ended within `time`.
+    pub fn has_answered_within(&self, time: Duration) -> bool {
+        task::lock(&self.last_call).is_some_and(|last| last.elapsed() < time)
+    }
+
+    /// Whether the work volume has `bytes` free, or half of its size.
+    fn has_room_for(&self, bytes: u64) -> bool {
+        rustix::fs::statvfs(&self.renderer.settings().work_dir)
+            .is_ok_and(|it| it.f_bavail * it.f_frsize >= bytes || it.f_bavail >= it.f_blocks / 2)
+    }
+
     fn note_call(&self) {
         *task::lock(&self.last_call) = Some(Instant::now());
     }
@@ -102,7 +113,7 @@ impl Plugin {
             };
             call.env = header.env.iter().map(|v| (&v.name, &v.value)).collect();
             let limits = self.renderer.config().limits;
-            let _turn = match method {
+            let mut turn = match method {
                 Method::Generate => self.renders.enter(limits.queued_requests, &progress),
                 _ => self.lookups.enter(usize::MAX, &progress),
             }
@@ -130,7 +141,11 @@ impl Plugin {
             };
             // In a task of its own, neither a panic nor a blocked thread can hold up the answer.
             let task = tokio::spawn(act(self.renderer.clone(), request, workspace));
-            AbortOnDropHandle::new(task).await?
+            let has_room = || self.has_room_for(limits.repository_size);
+            tokio::select! {
+                ended = AbortOnDropHandle::new(task) => ended?,
+                never = turn.yield_if_stalled(limits.queued_requests, &progress, has_room) => match never {},
+            }
         };
         let expired = async {
             match deadline {

@@ -67,7 +67,7 @@ fn size<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
 }
 
 /// Bytes, with Kubernetes' suffixes and an optional `B`.
-fn parse_size(text: &str) -> Option<u64> {
+pub(super) fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     let digits = text
         .find(|c: char| !c.is_ascii_digit())

@@ -21,6 +21,8 @@ struct Loaded {
     /// The file's text at the last look, or why it could not be read.
     seen: Result<String, String>,
     config: Arc<Config>,
+    /// Whether `config` came from a file that says nothing.
+    is_blank: bool,
 }
 
 impl LiveConfig {
@@ -35,7 +37,11 @@ impl LiveConfig {
         Ok(Self {
             path,
             check,
-            state: Mutex::new(Loaded { seen, config }),
+            state: Mutex::new(Loaded {
+                is_blank: seen.as_deref().is_ok_and(is_blank),
+                seen,
+                config,
+            }),
         })
     }
 
@@ -48,10 +54,10 @@ impl LiveConfig {
         };
         let now = read(path);
         if now != state.seen {
-            // A file that is being rewritten is empty for a moment, and empty means "allow all".
+            // A file that is being rewritten says nothing for a moment, and that means "allow all".
             let parsed = match &now {
-                Ok(text) if text.trim().is_empty() => {
-                    Err("it is empty; write {} to mean that".into())
+                Ok(text) if is_blank(text) && !state.is_blank => {
+                    Err("it is empty, or only comments; write {} to mean that".into())
                 }
                 _ => parse(&now, self.check),
             };
@@ -60,6 +66,7 @@ impl LiveConfig {
                 Ok(config) => {
                     tracing::info!(file = %path.display(), "configuration reloaded");
                     state.config = config;
+                    state.is_blank = now.as_deref().is_ok_and(is_blank);
                 }
                 Err(cause) => tracing::error!(
                     file = %path.display(),
@@ -76,6 +83,14 @@ impl LiveConfig {
 fn read(path: &Path) -> Result<String, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     Ok(crate::text::decode(&bytes).into_owned())
+}
+
+/// Whether `text` has no setting, not even `{}`.
+fn is_blank(text: &str) -> bool {
+    matches!(
+        serde_saphyr::from_str(text),
+        Ok(None::<serde::de::IgnoredAny>)
+    )
 }
 
 fn parse(text: &Result<String, String>, check: Check) -> Result<Arc<Config>, String> {

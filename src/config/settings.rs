@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use super::limits::parse_size;
 use super::{Env, Error, parse_bool};
 
 /// How much of the sandbox is demanded.
@@ -44,6 +45,8 @@ pub struct Settings {
     pub watch: bool,
     /// How many helm processes run at once.
     pub concurrency: usize,
+    /// The bytes that Tiphys and its programs may use, if not the container's limit.
+    pub memory_limit: Option<u64>,
     /// Whether logs are JSON rather than text, if the operator said.
     pub log_json: Option<bool>,
     /// The least level that is logged, if the operator said.
@@ -59,9 +62,9 @@ impl Settings {
         };
         let http_addr = reader.read(
             "TIPHYS_HTTP_ADDR",
-            "an address such as 0.0.0.0:8086",
+            "an address such as :8086 or 127.0.0.1:8086",
             |text| match text.strip_prefix(':') {
-                Some(port) => format!("0.0.0.0:{port}").parse().ok(),
+                Some(port) => format!("[::]:{port}").parse().ok(),
                 None => text.replace("localhost", "127.0.0.1").parse().ok(),
             },
         );
@@ -76,6 +79,11 @@ impl Settings {
         let concurrency = reader.read("TIPHYS_CONCURRENCY", "a number from 1 to 1024", |text| {
             text.parse().ok().filter(|count| (1..=1024).contains(count))
         });
+        let memory_limit = reader.read(
+            "TIPHYS_MEMORY_LIMIT",
+            "a size such as 3Gi, at least 64Mi",
+            |text| parse_size(text).filter(|bytes| *bytes >= 64 << 20),
+        );
         let log_json = reader.read("TIPHYS_LOG_FORMAT", "json or text", |text| match text {
             "json" => Some(true),
             "text" => Some(false),
@@ -118,6 +126,7 @@ impl Settings {
             concurrency: concurrency.unwrap_or_else(|| {
                 std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
             }),
+            memory_limit,
             log_json,
             log_level,
             env,
@@ -174,6 +183,6 @@ mod tests {
         let settings = Settings::from_env(env.into_iter().collect()).unwrap();
         assert_eq!(settings.sandbox, SandboxMode::Strict);
         assert!(settings.discovery);
-        assert_eq!(settings.http_addr.to_string(), "0.0.0.0:9000");
+        assert_eq!(settings.http_addr.to_string(), "[::]:9000");
     }
 }

@@ -1,9 +1,11 @@
-//! Keeps requests away from link-local and cloud metadata addresses.
+//! Keeps requests away from link-local and cloud metadata addresses, and from unlisted ports.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
+
+use crate::config::Scope;
 
 /// Metadata services outside 169.254.0.0/16: Alibaba's, Azure's and Oracle's.
 const METADATA: [Ipv4Addr; 3] = [
@@ -52,6 +54,17 @@ pub(crate) fn check_host(url: &Url) -> Result<(), Forbidden> {
         None => true,
     };
     if forbidden { Err(Forbidden) } else { Ok(()) }
+}
+
+/// The port of `url`, unless the project's helmfiles may use it or a `repositories` entry is there.
+pub(crate) fn unlisted_port(scope: &Scope, url: &Url) -> Option<u16> {
+    let port = url.port_or_known_default()?;
+    let mut entries = scope.config.repositories.iter();
+    let is_repository = entries.any(|entry| {
+        Url::parse(entry.url.trim())
+            .is_ok_and(|it| it.host() == url.host() && it.port_or_known_default() == Some(port))
+    });
+    (!is_repository && !scope.policy.ports.contains(&port)).then_some(port)
 }
 
 /// Judges what a name resolved to. One bad address spoils the answer.

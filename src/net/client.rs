@@ -75,7 +75,21 @@ pub struct HttpRequest<'a> {
     pub form: Option<&'a [(&'a str, &'a str)]>,
 }
 
-impl HttpRequest<'_> {
+impl<'a> HttpRequest<'a> {
+    /// Refuses redirects to unlisted ports. Another port is always beyond the reach.
+    pub fn within_ports(mut self, scope: &'a Scope) -> Self {
+        let (first, beyond) = (self.url, self.beyond);
+        self.beyond = Box::new(move |url| {
+            let Some(port) = address::unlisted_port(scope, url) else {
+                return beyond(url);
+            };
+            metrics::refusal("address");
+            let url = urls::public(first).into();
+            Err(Error::Port { url, port })
+        });
+        self
+    }
+
     /// The error for an answer that is no success.
     pub fn refusal(&self, response: &Response) -> Error {
         let (url, status) = (urls::public(self.url).to_string(), response.status());

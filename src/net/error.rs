@@ -61,6 +61,14 @@ pub enum Error {
         "{0} is a link-local or cloud metadata address, which is never fetched; check the URL and its redirects"
     )]
     Address(String),
+    /// The URL leads to a port that the project's helmfiles may not use.
+    #[error("{url} redirects to port {port}; add that to `ports` in the configuration file")]
+    Port {
+        /// What was asked for.
+        url: String,
+        /// Where it leads.
+        port: u16,
+    },
     /// The URL redirects more often than this.
     #[error("{0}: redirects more than {1} times; check the URL")]
     Redirects(String, usize),

@@ -7,7 +7,7 @@ mod retry;
 mod tls;
 pub(crate) mod urls;
 
-pub(crate) use address::check_host;
+pub(crate) use address::{check_host, unlisted_port};
 pub(crate) use client::{Client, HttpRequest, Password, Route, authorization, basic};
 pub use error::Error;
 pub(crate) use error::{causes, root_cause};

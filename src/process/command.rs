@@ -36,6 +36,8 @@ pub struct Command {
     pub stdin: Vec<u8>,
     /// `None` runs it without a sandbox: only for the operator's own programs on trusted arguments.
     pub access: Option<Access>,
+    /// Whether programs that hold memory may be waiting for it, so that it gets memory first.
+    pub is_awaited: bool,
     /// How many bytes it may print (`limits.outputSize`); `None` is no limit.
     pub max_output: Option<u64>,
     /// Keeps all of standard error, up to `max_output`, instead of its end.
@@ -88,6 +90,18 @@ pub enum Error {
         program: String,
         /// The limit in bytes.
         limit: u64,
+    },
+    /// It was killed to keep the container within its memory limit.
+    #[error(
+        "{program} was stopped, as the largest program when the memory limit of {limit_mib} MiB \
+         was nearly reached; give it less to read, or raise the container's memory limit (or \
+         TIPHYS_MEMORY_LIMIT, if that is set)"
+    )]
+    TooMuchMemory {
+        /// Its file name.
+        program: String,
+        /// The limit.
+        limit_mib: u64,
     },
     /// The settings demand more than the kernel gives.
     #[error(

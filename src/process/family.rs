@@ -5,6 +5,8 @@ use std::io;
 use rustix::io::Errno;
 use rustix::process::{self as sys, Pid};
 
+const PF_FORKNOEXEC: u32 = 0x40;
+
 /// A line of `/proc/PID/stat`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Process {
@@ -13,6 +15,8 @@ pub(super) struct Process {
     pub(super) parent: Option<Pid>,
     pub(super) session: Option<Pid>,
     pub(super) is_zombie: bool,
+    /// Whether it still runs its parent's program.
+    pub(super) is_fork: bool,
 }
 
 impl Process {
@@ -28,11 +32,13 @@ impl Process {
         let is_zombie = fields.next()? == "Z";
         let mut number = || Some(Pid::from_raw(fields.next()?.parse::<i32>().ok()?.max(0)));
         let (parent, _group, session) = (number()?, number()?, number()?);
+        let flags = fields.nth(2).and_then(|flags| flags.parse::<u32>().ok());
         Some(Self {
             pid,
             parent,
             session,
             is_zombie,
+            is_fork: flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0),
         })
     }
 

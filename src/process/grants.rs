@@ -2,6 +2,7 @@
 //! hidden is granted entry by entry, around it.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
@@ -43,6 +44,8 @@ const KEYS_IN_HOME: &str = ".aws .azure .config .docker .gnupg .kube .ssh .vault
 #[derive(Debug)]
 pub(super) struct Grants {
     system: Vec<PathBuf>,
+    /// What may lie in a volume that the kubelet swaps: certificates, and the programs' `..data`.
+    swappable: Vec<PathBuf>,
     program_dirs: Vec<PathBuf>,
     state: Mutex<Hidden>,
 }
@@ -51,14 +54,9 @@ pub(super) struct Grants {
 struct Hidden {
     /// As they were named. A key stays hidden when the configuration stops naming it.
     named: BTreeSet<PathBuf>,
-    /// Made on first use.
-    resolved: Option<Resolved>,
-}
-
-#[derive(Debug)]
-struct Resolved {
-    hidden: Vec<PathBuf>,
+    /// What every program may read. It is made again when `basis` changes.
     shared: Vec<PathBuf>,
+    basis: Option<[Vec<PathBuf>; 2]>,
 }
 
 impl Grants {
@@ -87,17 +85,20 @@ impl Grants {
         let mut program_dirs = paths_in("PATH");
         program_dirs.retain(|dir| dir.is_absolute());
         let mut system: Vec<PathBuf> = SYSTEM.split(' ').map(PathBuf::from).collect();
-        system.extend(paths_in(TRUST_VARIABLES));
+        let mut swappable = paths_in(TRUST_VARIABLES);
+        system.extend(swappable.clone());
+        swappable.extend(program_dirs.iter().map(|dir| dir.join("..data")));
         // An installation under its own prefix, such as /opt/python, runs only with its libraries.
         for dir in program_dirs.iter().filter(|dir| dir.ends_with("bin")) {
             system.extend(["lib", "lib64", "libexec"].map(|name| dir.with_file_name(name)));
         }
         Self {
             system,
+            swappable,
             program_dirs,
             state: Mutex::new(Hidden {
                 named,
-                resolved: None,
+                ..Hidden::default()
             }),
         }
     }
@@ -107,26 +108,25 @@ impl Grants {
         let keys = projects.flat_map(|own| own.age_key_files.iter().chain(&own.pgp_key_files));
         let repositories = config.repositories.iter();
         let logins = repositories.flat_map(|own| own.password_file.iter().chain(&own.key_file));
-        let mut state = self.state();
-        for path in keys.chain(logins) {
-            if !state.named.contains(path) {
-                state.named.insert(path.clone());
-                state.resolved = None;
-            }
-        }
+        self.state().named.extend(keys.chain(logins).cloned());
     }
 
     /// `own` and what every program gets, without links and around what is hidden.
     pub(super) fn around(&self, own: Access) -> Access {
-        let mut state = self.state();
-        let Hidden { named, resolved } = &mut *state;
-        let Resolved { hidden, shared } = resolved.get_or_insert_with(|| self.resolve(named));
         let real = |paths: &[PathBuf]| -> Vec<PathBuf> {
             paths.iter().filter_map(|path| real_path(path)).collect()
         };
-        let mut read = shared.clone();
+        // Links are followed anew each time: the kubelet updates a volume by swapping one.
+        let mut state = self.state();
+        let hidden: Vec<PathBuf> = state.named.iter().flat_map(|it| places_of(it)).collect();
+        let basis = Some([hidden.clone(), real(&self.swappable)]);
+        if state.basis != basis {
+            (state.shared, state.basis) = (self.shared(&hidden), basis);
+        }
+        let mut read = state.shared.clone();
+        drop(state);
         for path in real(&own.read) {
-            grant_around(path, hidden, &mut read);
+            grant_around(path, &hidden, &mut read);
         }
         // The order is JSON.
         read.retain(|path| path.to_str().is_some());
@@ -138,8 +138,7 @@ impl Grants {
         }
     }
 
-    fn resolve(&self, named: &BTreeSet<PathBuf>) -> Resolved {
-        let hidden: Vec<PathBuf> = named.iter().flat_map(|path| places_of(path)).collect();
+    fn shared(&self, hidden: &[PathBuf]) -> Vec<PathBuf> {
         let existing = |paths: &[PathBuf]| -> BTreeSet<PathBuf> {
             paths
                 .iter()
@@ -151,7 +150,7 @@ impl Grants {
             |shared: &[PathBuf], path: &Path| shared.iter().any(|dir| path.starts_with(dir));
         for path in existing(&self.system) {
             if !covered(&shared, &path) && !hidden.contains(&path) {
-                grant_around(path, &hidden, &mut shared);
+                grant_around(path, hidden, &mut shared);
             }
         }
         // Only the programs themselves: a key may lie beside them.
@@ -172,7 +171,7 @@ impl Grants {
             }
         }
         shared.extend(programs);
-        Resolved { hidden, shared }
+        shared
     }
 
     fn state(&self) -> MutexGuard<'_, Hidden> {
@@ -188,10 +187,17 @@ fn grant_around(path: PathBuf, hidden: &[PathBuf], granted: &mut Vec<PathBuf>) {
     {
         return granted.push(path);
     }
+    // During a swap a volume has two `..TIMESTAMP` directories, and the other holds the same secret.
+    let is_version = |name: &OsStr| name.as_encoded_bytes().starts_with(b"..");
+    let below = hidden.iter().filter_map(|it| it.strip_prefix(&path).ok());
+    let tops = below.filter_map(|rest| rest.iter().next());
+    let known: Vec<&OsStr> = tops.filter(|name| is_version(name)).collect();
     for entry in path.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let is_twin = is_version(&name) && !known.is_empty() && !known.contains(&&*name);
         // A link needs no grant: its target is judged by where it lies.
-        if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) && !hidden.contains(&entry.path())
-        {
+        let is_link = entry.file_type().map_or(true, |kind| kind.is_symlink());
+        if !is_link && !is_twin && !hidden.contains(&entry.path()) {
             grant_around(entry.path(), hidden, granted);
         }
     }
@@ -212,7 +218,7 @@ fn places_of(path: &Path) -> Vec<PathBuf> {
 }
 
 fn real_path(path: &Path) -> Option<PathBuf> {
-    let is_workspace = |name: &std::ffi::OsStr| {
+    let is_workspace = |name: &OsStr| {
         name.as_encoded_bytes()
             .starts_with(WORKSPACE_PREFIX.as_bytes())
     };

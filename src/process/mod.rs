@@ -4,10 +4,12 @@
 //! The supervisor confines the program, inherits whatever it orphans, and ends all of that when the
 //! program exits or the line to us closes, which it also does when we are killed.
 
+mod budget;
 mod command;
 mod family;
 mod foreground;
 mod grants;
+pub mod heap;
 mod lookup;
 mod orphans;
 #[cfg_attr(not(target_os = "linux"), path = "sandbox_absent.rs")]
@@ -18,6 +20,7 @@ mod supervisor;
 mod syscalls;
 mod watch;
 
+pub use budget::Account;
 pub use command::{Access, Command, Confinement, Error, Output};
 pub use family::may_descend_from_us;
 pub use foreground::Foreground;

@@ -25,6 +25,7 @@ static ADOPTING: AtomicBool = AtomicBool::new(false);
 
 /// A running supervisor's pipes.
 pub(super) struct Supervisor {
+    pub(super) pid: Option<Pid>,
     pub(super) stdout: ChildStdout,
     pub(super) stderr: ChildStderr,
     _wanted: oneshot::Sender<()>,
@@ -57,6 +58,7 @@ pub(super) fn spawn(mut command: Command) -> io::Result<Supervisor> {
         }
     });
     Ok(Supervisor {
+        pid,
         stdout,
         stderr,
         _wanted: wanted,

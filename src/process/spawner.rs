@@ -5,20 +5,21 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
+use super::budget::{Account, Budget, Claim};
 use super::grants::Grants;
 use super::supervisor::{FLAG, Order, Report};
 use super::watch::{Unfit, listener};
 use super::{Command, Confinement, Error, Output, orphans, sandbox};
 use crate::config::{Config, SandboxMode, Settings};
 use crate::task;
-use crate::telemetry::metrics;
+use crate::telemetry::{Progress, metrics};
 
 /// How much of standard error is kept.
 const STDERR_TAIL: usize = 256 << 10;
@@ -33,6 +34,7 @@ pub struct Spawner {
     /// `None` if the sandbox is off.
     grants: Option<Arc<Grants>>,
     watches: bool,
+    budget: Arc<Budget>,
 }
 
 impl Spawner {
@@ -59,6 +61,7 @@ impl Spawner {
             parts,
             grants: on.then(|| Arc::new(Grants::new(settings))),
             watches: settings.watch,
+            budget: Budget::new(settings),
         })
     }
 
@@ -74,12 +77,25 @@ impl Spawner {
         }
     }
 
+    /// The memory limit that programs are kept within, in bytes.
+    pub fn memory_limit(&self) -> Option<u64> {
+        self.budget.limit()
+    }
+
+    /// Has the programs that run in `workspace` take turns for memory, after earlier requests'.
+    pub fn open_account(&self, workspace: &Path, progress: &Progress) -> Account {
+        self.budget.open(workspace, progress)
+    }
+
     /// Runs `command`. When it exits or this future is dropped, all that it started is ended.
-    pub async fn run(&self, command: Command) -> Result<Output, Error> {
+    pub async fn run(&self, mut command: Command) -> Result<Output, Error> {
         let name = command.program.file_name().unwrap_or_default();
         let program = name.to_string_lossy().into_owned();
         let limit = command.max_output.unwrap_or(u64::MAX);
-        self.supervised(command, limit).await.map_err(|cause| {
+        let claim = self.budget.admit(&mut command).await;
+        let outcome = self.supervised(command, limit, &claim).await;
+        claim.check(&program)?;
+        outcome.map_err(|cause| {
             if cause.kind() == io::ErrorKind::FileTooLarge {
                 metrics::refusal("limit");
                 Error::TooMuchOutput { program, limit }
@@ -89,7 +105,7 @@ impl Spawner {
         })
     }
 
-    async fn supervised(&self, command: Command, limit: u64) -> io::Result<Output> {
+    async fn supervised(&self, command: Command, limit: u64, claim: &Claim) -> io::Result<Output> {
         if let Some(watch) = &command.watch
             && !(self.watches && listener::is_possible())
         {
@@ -132,6 +148,7 @@ impl Spawner {
             launch.current_dir(&command.cwd);
         }
         let supervisor = orphans::spawn(launch)?;
+        claim.started(supervisor.pid);
         let mut line = Line(Some(ours));
 
         let exchange = async {

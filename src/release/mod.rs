@@ -98,6 +98,8 @@ pub struct Session {
     helm: Helm,
     /// A request waits for no more slots than exist, so small apps get their turn between a big one's releases.
     share: Semaphore,
+    /// Each chart that is being looked through may take `limits.chartSize`.
+    unpacking: Semaphore,
     charts: Mutex<HashMap<Digest, Weak<Chart>>>,
 }
 
@@ -160,6 +162,7 @@ impl Releases {
             workspace: workspace.clone(),
             helm,
             share: Semaphore::new(self.concurrency),
+            unpacking: Semaphore::new(self.concurrency),
             charts: Mutex::default(),
         }
     }
@@ -171,6 +174,8 @@ impl Session {
         let (digest, contents) = blocking(move || (contents.digest(), contents)).await;
         let limits = self.scope.config.limits;
         let survey = async {
+            let _unpacking = self.unpacking.acquire().await;
+            self.make_room().await;
             let contents = contents.clone();
             blocking(move || chart::Findings::of(&contents, &limits).map(Arc::new)).await
         };
@@ -180,11 +185,26 @@ impl Session {
             .try_get_with(digest, survey)
             .await
             .map_err(Arc::unwrap_or_clone)?;
+        if survey.size() > 0 {
+            self.releases.surveys.run_pending_tasks().await;
+        }
+        self.make_room().await;
         let mut charts = lock(&self.charts);
         let chart = charts.get(&digest).and_then(Weak::upgrade);
         let chart = chart.unwrap_or_else(|| Arc::new(Chart::new(contents, digest, survey)));
         charts.insert(digest, Arc::downgrade(&chart));
         Ok(chart)
+    }
+
+    /// While this request's charts take more than twice `limits.chartSize`, further ones wait for
+    /// the releases ahead of them.
+    async fn make_room(&self) {
+        let size = |chart: &Weak<Chart>| chart.upgrade().map_or(0, |chart| chart.size() as u64);
+        let held: u64 = lock(&self.charts).values().map(size).sum();
+        if held / 2 > self.scope.config.limits.chart_size {
+            let all = self.releases.concurrency as u32;
+            drop(self.share.acquire_many(all).await);
+        }
     }
 
     /// The chart with other contents for some of [`Chart::embedded`].
@@ -194,6 +214,7 @@ impl Session {
         files: Vec<Embedded>,
     ) -> Result<Arc<Chart>, Error> {
         let limits = self.scope.config.limits;
+        let _unpacking = self.unpacking.acquire().await;
         Ok(blocking(move || chart.replaced(&files, &limits).map(Arc::new)).await?)
     }
 

@@ -2,9 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
+use tokio::time::sleep;
 use zeroize::Zeroizing;
 
 use super::{Chart, Contents, Error, Input, Manifests, Release, Session};
@@ -12,6 +15,9 @@ use crate::config::Env;
 use crate::process::{Access, Command, Output};
 use crate::task::blocking;
 use crate::telemetry::{Phase, metrics};
+
+/// After this long, a helm that fetches a schema is taken to wait for the network, and gives up its slot.
+const SCHEMA_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The process that asked for a render, when helm must act in its place.
 pub struct InPlace {
@@ -32,7 +38,7 @@ impl Session {
         caller: Option<&InPlace>,
     ) -> Result<Manifests, Error> {
         let name = release.name.as_deref().unwrap_or_default();
-        let _slots = if caller.is_some_and(|caller| caller.reenters) {
+        let mut slots = if caller.is_some_and(|caller| caller.reenters) {
             None
         } else {
             let _step = self.scope.progress.step(
@@ -58,11 +64,15 @@ impl Session {
         let dir = dir.map_err(|error| Error::Write(error.kind().to_string()))?;
 
         metrics::helm_run();
-        let output = self
-            .releases
-            .spawner
-            .run(self.command(release, dir.path(), caller))
-            .await;
+        let command = self.command(release, dir.path(), caller);
+        let mut run = pin!(self.releases.spawner.run(command));
+        let output = loop {
+            let fetches = slots.is_some() && !release.chart.schema_urls().is_empty();
+            tokio::select! {
+                output = &mut run => break output,
+                () = sleep(SCHEMA_PATIENCE), if fetches => slots = None,
+            }
+        };
         let result = manifests(
             output.map_err(|error| Error::Process(Arc::new(error)))?,
             release,
@@ -113,6 +123,7 @@ impl Session {
             env,
             cwd: caller.map_or(dir, |caller| &caller.cwd).into(),
             access,
+            is_awaited: true,
             max_output: Some(self.scope.config.limits.output_size),
             watch: caller.map(|_| self.workspace.watch().clone()),
             ..Command::default()

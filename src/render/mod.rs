@@ -2,18 +2,15 @@
 
 mod detect;
 mod failure;
+mod repeats;
 
 pub use failure::Failure;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
-
-use moka::future::Cache;
 
 use crate::aws::Aws;
 use crate::config::{CacheUse, Config, LiveConfig, Scope, Settings};
-use crate::digest::Digest;
 use crate::manifest::{self, Object};
 use crate::process::{Reads, Spawner};
 use crate::release::Releases;
@@ -26,6 +23,7 @@ use crate::source::{Context, Detected, Programs, Tools};
 use crate::task::blocking;
 use crate::telemetry::{Phase, Warning, metrics};
 use crate::workspace::{Tree, Workspace};
+use repeats::Answered;
 
 /// What differs between the sidecar and a person's own command.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +32,7 @@ pub struct Rules {
     pub sandbox: bool,
     /// The user's helm and registry logins count.
     pub user_logins: bool,
-    /// A request that is repeated is taken for a hard refresh.
+    /// A request that is repeated after a success is taken for a hard refresh.
     pub detect_refresh: bool,
     /// [`Rendered::reads`] is wanted.
     pub list_reads: bool,
@@ -87,8 +85,7 @@ pub struct Renderer {
     repositories: Repositories,
     releases: Arc<Releases>,
     tools: Arc<Tools>,
-    /// Fingerprints of past requests.
-    seen: Cache<Digest, ()>,
+    answered: Answered,
 }
 
 impl Renderer {
@@ -108,11 +105,7 @@ impl Renderer {
                 &config.current().limits,
             )),
             tools: Arc::new(Tools::new(&settings, spawner.clone())),
-            seen: Cache::builder()
-                .max_capacity(50_000)
-                .eviction_policy(moka::policy::EvictionPolicy::lru())
-                .time_to_live(Duration::from_secs(48 * 3600))
-                .build(),
+            answered: Answered::default(),
             settings,
             rules,
             config,
@@ -172,7 +165,10 @@ impl Renderer {
         if self.rules.list_reads {
             workspace.watch().keep_reads();
         }
-        let target = self.target(request, workspace).await;
+        let _memory = self
+            .spawner
+            .open_account(workspace.path(), &request.progress);
+        let target = self.target(request, workspace);
         let target = target.map_err(|error| fail(error, &Redactor::default()))?;
         let (scope, sandbox) = (&target.scope, self.rules.sandbox);
         let secrets = self.secrets.session(scope);
@@ -200,6 +196,8 @@ impl Renderer {
             let messages = warnings.into_iter().map(|warning| warning.message);
             return Err(fail(Error::Strict(messages.collect()), &redactor));
         }
+        self.answered
+            .add(context.target.app.fingerprint(&request.path));
         Ok(Rendered {
             source,
             objects,
@@ -234,19 +232,13 @@ impl Renderer {
         (app, parameters)
     }
 
-    async fn target(&self, request: &Request, workspace: &Arc<Workspace>) -> Result<Target, Error> {
+    fn target(&self, request: &Request, workspace: &Arc<Workspace>) -> Result<Target, Error> {
         let config = self.config();
         let mut app = App::new(&request.env, &self.settings.env);
         app.check()?;
         let (parameters, faults) = Parameters::read(&mut app, &config);
         faults?;
-        // Argo CD caches answers itself, so the same question again is most likely a hard refresh.
-        let repeated = !self
-            .seen
-            .entry(app.fingerprint(&request.path))
-            .or_insert(())
-            .await
-            .is_fresh();
+        let repeated = self.answered.take(app.fingerprint(&request.path));
         let scope = Scope {
             app: app.name.clone(),
             revision: app.revision.clone(),

@@ -71,8 +71,9 @@ impl Session {
         self.0.answers.once(key, obtain).await
     }
 
-    /// A remote value file, never cached; `None` for a 404.
-    pub async fn download(&self, url: &str) -> Result<Option<Bytes>, Error> {
+    /// A remote value file, never cached; `None` for a 404. With `port_rules` it follows redirects
+    /// only to listed ports.
+    pub async fn download(&self, url: &str, port_rules: bool) -> Result<Option<Bytes>, Error> {
         let remote = self.remote(location::parse(url)?, &Login::default(), None)?;
         let shown = urls::public(&remote.url);
         if remote.url.scheme() == "oci" {
@@ -86,10 +87,15 @@ impl Session {
             .scope
             .progress
             .step(Phase::Charts, format!("fetching {shown}"));
-        let limit = self.0.scope.config.limits.sops_file_size;
-        match self.get(&remote, (limit, "limits.sopsFileSize")).await {
-            Err(Error::Net(error)) if error.is_not_found() => Ok(None),
-            outcome => outcome.map(Some),
+        let scope = &self.0.scope;
+        let limit = (scope.config.limits.sops_file_size, "limits.sopsFileSize");
+        let mut request = remote.permit.request(scope, &remote.url);
+        if port_rules {
+            request = request.within_ports(scope);
+        }
+        match self.0.shared.http.read(scope, &request, limit).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            outcome => Ok(Some(outcome?.1)),
         }
     }
 

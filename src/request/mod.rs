@@ -1,5 +1,6 @@
 //! What every kind of source shares: the app, its parameters, its value files, and its faults.
 
+mod allowance;
 mod app;
 mod error;
 mod overrides;

@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use futures::future::join_all;
 use secrecy::ExposeSecret;
 
+use super::allowance::{Allowance, Rendering};
 use super::{Error, Target};
 use crate::config::Scope;
 use crate::release::Input;
-use crate::repositories;
 use crate::secrets::{self, Form, Plaintext, Reference};
 use crate::telemetry::metrics;
 use crate::workspace::PathError;
+use crate::{net, repositories};
 
 /// Where a value file's bytes are.
 pub enum Whence {
@@ -39,8 +39,7 @@ pub struct Loader {
     scope: Scope,
     allow_ciphertext: bool,
     port_rules: bool,
-    /// Bytes of value files that are in memory.
-    held: Arc<AtomicU64>,
+    allowance: Arc<Allowance>,
 }
 
 impl Loader {
@@ -56,7 +55,7 @@ impl Loader {
             scope: scope.clone(),
             allow_ciphertext: false,
             port_rules: false,
-            held: Arc::default(),
+            allowance: Arc::default(),
         }
     }
 
@@ -130,63 +129,46 @@ impl Loader {
     /// A file's bytes, still encrypted. `name` is for errors.
     pub async fn fetch(&self, name: &str, whence: &Whence) -> Result<Bytes, Error> {
         let (url, optional) = match whence {
-            Whence::Read(bytes) => return self.hold(bytes.clone()),
+            Whence::Read(bytes) => return self.hold(bytes.clone()).await,
             Whence::Url { url, optional } => (url, *optional),
         };
         self.check_port(url, name)?;
-        match self.repositories.download(url).await? {
+        match self.repositories.download(url, self.port_rules).await? {
             None if !optional => Err(Error::Input(format!(
                 "value file {name} was not found (404); check its URL"
             ))),
-            bytes => self.hold(bytes.unwrap_or_default()),
+            bytes => self.hold(bytes.unwrap_or_default()).await,
         }
     }
 
     fn check_port(&self, location: &str, name: &str) -> Result<(), Error> {
-        let place = |url: &str| {
-            let url = url::Url::parse(url.trim()).ok()?;
-            Some((url.host()?.to_owned(), url.port_or_known_default()?))
-        };
-        let Some(wanted) = place(location).filter(|_| self.port_rules) else {
+        let url = url::Url::parse(location.trim())
+            .ok()
+            .filter(|_| self.port_rules);
+        let Some(port) = url.and_then(|url| net::unlisted_port(&self.scope, &url)) else {
             return Ok(());
         };
-        let (port, listed) = (wanted.1, &self.scope.config.repositories);
-        if self.scope.policy.ports.contains(&port)
-            || listed
-                .iter()
-                .any(|entry| place(&entry.url).as_ref() == Some(&wanted))
-        {
-            return Ok(());
-        }
         metrics::refusal("address");
         Err(Error::Input(format!(
             "value file {name} is on port {port}; add that to `ports` in the configuration file"
         )))
     }
 
-    /// Counts a file against what one request may keep in memory, for as long as it is kept.
-    pub fn hold(&self, bytes: Bytes) -> Result<Bytes, Error> {
-        struct Held(Bytes, Arc<AtomicU64>);
-        impl AsRef<[u8]> for Held {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
-        impl Drop for Held {
-            fn drop(&mut self) {
-                self.1.fetch_sub(self.0.len() as u64, Ordering::Relaxed);
-            }
-        }
-        let held = Held(bytes, self.held.clone());
-        let size = held.0.len() as u64;
+    /// Counts a file against what one request may keep in memory, for as long as it is kept. If it
+    /// does not fit, it waits for the releases that are [`Loader::rendering`].
+    pub async fn hold(&self, bytes: Bytes) -> Result<Bytes, Error> {
         let limit = self.scope.config.limits.chart_size.saturating_mul(2);
-        if held.1.fetch_add(size, Ordering::Relaxed) + size > limit {
+        self.allowance.hold(bytes, limit).await.ok_or_else(|| {
             metrics::refusal("limit");
-            return Err(Error::Input(format!(
+            Error::Input(format!(
                 "the value files together are larger than {limit} bytes, twice limits.chartSize; raise that in the configuration file"
-            )));
-        }
-        Ok(Bytes::from_owner(held))
+            ))
+        })
+    }
+
+    /// Says that a release has all its files, and will free them without needing more.
+    pub fn rendering(&self) -> Rendering {
+        self.allowance.rendering()
     }
 
     /// Decrypts side by side. Of several faults the first in order is reported, so that it is always the same.

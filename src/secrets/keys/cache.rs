@@ -8,6 +8,7 @@ use moka::future::Cache;
 use super::provider::{Attempt, KeyError, Unwrapped};
 use crate::config::{CacheUse, Scope};
 use crate::digest::{Digest, Fields};
+use crate::sops;
 use crate::telemetry::metrics;
 
 const LIFE: Duration = Duration::from_secs(3600);
@@ -19,6 +20,16 @@ pub struct DataKeyCache(Cache<Digest, Arc<Unwrapped>>);
 fn key(scope: &Scope, question: Fields) -> Digest {
     let role = scope.policy.role();
     question.with(&scope.project).with_all(role).finish()
+}
+
+/// A data key has 32 bytes, and a group's share of one 33.
+fn whole(answer: Unwrapped) -> Result<Unwrapped, KeyError> {
+    let fault = match answer.len() {
+        32 | 33 => return Ok(answer),
+        0 => "the service's answer holds no key; check its endpoint and any proxy".into(),
+        _ => sops::Error::DataKey.to_string(),
+    };
+    Err(KeyError::Broken(fault))
 }
 
 impl DataKeyCache {
@@ -44,6 +55,7 @@ impl DataKeyCache {
         question: Fields,
         ask: Attempt<'_, Unwrapped>,
     ) -> Result<Unwrapped, KeyError> {
+        let ask = async { ask.await.and_then(whole) };
         if scope.cache == CacheUse::Bypass {
             return ask.await;
         }

@@ -176,7 +176,7 @@ fn the_sidecar_works_in_memory_and_is_probed_where_it_listens() {
     );
     assert_eq!(
         settings.http_addr.to_string(),
-        format!("0.0.0.0:{}", port["containerPort"])
+        format!("[::]:{}", port["containerPort"])
     );
     let monitor = Objects::parse(&read("manifests/monitoring/pod-monitor.yaml"));
     assert_eq!(

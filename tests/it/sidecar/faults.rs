@@ -9,7 +9,8 @@ use tonic::Code;
 use super::fixture::*;
 use crate::support::{Moto, Plugin, Sidecar, assert_has, wait_for};
 
-const ENDLESS_TEMPLATE: &str = "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}";
+pub const ENDLESS_TEMPLATE: &str =
+    "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}";
 
 /// Leaves a process in a session of its own, and directories that cannot simply be removed.
 pub const MESS: &str = "(setsid sleep 3600 >/dev/null 2>&1 &)
@@ -17,7 +18,7 @@ mkdir -p locked/in && touch locked/in/file && chmod 0 locked/in && chmod 500 loc
 ";
 
 /// The timeout's text once the deadline falls in `step`, which takes longer on a busy machine.
-fn timeout_in(step: &str, sidecar: &Sidecar, start: impl Fn(Plugin) -> Pending) -> String {
+pub fn timeout_in(step: &str, sidecar: &Sidecar, start: impl Fn(Plugin) -> Pending) -> String {
     let mut last = String::new();
     for seconds in [2, 6, 20, 60] {
         let status = start(sidecar.plugin().timeout(Duration::from_secs(seconds)))

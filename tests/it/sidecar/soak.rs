@@ -9,11 +9,23 @@ use futures::stream;
 
 use super::faults::MESS;
 use super::fixture::*;
+use super::memory::{
+    RUNAWAY, aliases, assert_flat_over_revisions, large_crds, wait_for_heap_below,
+};
+use crate::support::http_server::HttpServer;
 use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, assert_has, plugin, tools};
 
 const AT_ONCE: usize = 40;
 const ROUNDS: usize = 4;
-const PER_ROUND: usize = 500;
+
+/// `SOAK_DIVISOR` shortens a run.
+fn scaled(count: usize) -> usize {
+    std::env::var("SOAK_DIVISOR").map_or(count, |divisor| count / divisor.parse::<usize>().unwrap())
+}
+
+fn binary() -> PathBuf {
+    std::env::var_os("SOAK_BINARY").map_or(tools::binary().into(), PathBuf::from)
+}
 
 /// A memory figure of `/proc/PID/status`.
 pub fn status_kib(sidecar: &Sidecar, field: &str) -> u64 {
@@ -33,7 +45,13 @@ fn descriptors(sidecar: &Sidecar) -> u64 {
 }
 
 /// Makes request number `index`, and checks that the answer is its own.
-fn request(sidecar: &Sidecar, repo: &Repo, archive: &[u8], index: usize) {
+fn request(
+    sidecar: &Sidecar,
+    repo: &Repo,
+    [archive, large]: [&[u8]; 2],
+    stalled: &str,
+    index: usize,
+) {
     let mut random = fastrand::Rng::with_seed(index as u64);
     let greeting = format!("number-{}", random.usize(..40));
     let name = format!("app-{}", random.usize(..10));
@@ -55,6 +73,25 @@ fn request(sidecar: &Sidecar, repo: &Repo, archive: &[u8], index: usize) {
         assert_has(status.message(), &[cause]);
         assert!(!status.message().contains("soaked-secret"));
     };
+    // One request in ten is of an unusual size, or stalls.
+    match index % 50 {
+        0 => {
+            let app = App::new(repo, ".").param("cache", "false");
+            let answer = start(plugin::upload(&app, large)).answer().unwrap();
+            return assert!(answer.manifests.iter().map(String::len).sum::<usize>() > 12_000_000);
+        }
+        10 => return assert_bad(send(app("aliases")), "expand to too much"),
+        20 => return assert_bad(send(app("runaway")), "memory limit"),
+        30 | 40 => {
+            let app = app("chart")
+                .param("chart", "web")
+                .param("chart-repo", stalled);
+            let plugin = sidecar.plugin().timeout(Duration::from_secs(10));
+            let call = Pending::of(plugin, stream::iter(plugin::upload(&app, archive)));
+            return assert_bad(call, "timed out");
+        }
+        _ => {}
+    }
     match random.usize(..20) {
         0..=7 => assert_good(send(app("chart")), &name),
         8..=10 => assert_good(send(app("helmfile")), "web"),
@@ -96,39 +133,52 @@ fn nothing_grows_and_no_answer_is_wrong() {
         "{{ exec \"bash\" (list \"script.sh\") }}",
     )
     .write("stuck/script.sh", format!("{MESS}{HOLD}"));
-    let archive = plugin::archive(repo.path());
-    let binary = std::env::var_os("SOAK_BINARY").map_or(tools::binary().into(), PathBuf::from);
-    let sidecar = Sidecar::builder_for(binary).envs(key.env()).start();
+    repo.chart("aliases")
+        .write("aliases/crds/all.yaml", aliases())
+        .write(
+            "runaway/helmfile.yaml.gotmpl",
+            "{{ exec \"bash\" (list \"script.sh\") }}",
+        )
+        .write("runaway/script.sh", RUNAWAY);
+    let archives = [repo.path(), large_crds().0.path()].map(plugin::archive);
+    let archives = [&*archives[0], &*archives[1]];
+    let stalled = HttpServer::listen(None, |_, _| None);
+    let sidecar = Sidecar::builder_for(binary())
+        .envs(key.env())
+        .env("TIPHYS_MEMORY_LIMIT", "1536Mi")
+        .start();
+    let (idle, per_round) = (status_kib(&sidecar, "RssAnon"), scaled(500));
     println!("idle: {} KiB", status_kib(&sidecar, "VmRSS"));
 
     let began = Instant::now();
     let mut after = Vec::new();
     for round in 1..=ROUNDS {
-        let next = AtomicUsize::new((round - 1) * PER_ROUND);
+        let next = AtomicUsize::new((round - 1) * per_round);
         let take = || {
-            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < round * PER_ROUND)
+            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < round * per_round)
         };
         std::thread::scope(|scope| {
             for _ in 0..AT_ONCE {
                 scope.spawn(|| {
                     while let Some(index) = take() {
-                        request(&sidecar, &repo, &archive, index);
+                        request(&sidecar, &repo, archives, &stalled.url(), index);
                     }
                 });
             }
         });
         wait_until_clean(&sidecar);
+        wait_for_heap_below(&sidecar, idle + (20 << 10));
         let (heap, open) = (status_kib(&sidecar, "RssAnon"), descriptors(&sidecar));
         println!(
             "{} requests, {:.0?}: {} KiB resident ({heap} of it heap), {} at the peak, {open} descriptors",
-            round * PER_ROUND,
+            round * per_round,
             began.elapsed(),
             status_kib(&sidecar, "VmRSS"),
             status_kib(&sidecar, "VmHWM"),
         );
         after.push((heap, open));
     }
-    for outcome in ["ok", "error", "cancelled"] {
+    for outcome in ["ok", "error", "timeout", "cancelled"] {
         println!(
             "{outcome}: {}",
             sidecar.metric("tiphys_renders_total", &[("outcome", outcome)])
@@ -139,6 +189,13 @@ fn nothing_grows_and_no_answer_is_wrong() {
         last.0 < first.0 + (5 << 10) && last.1 <= first.1 + 2,
         "{after:?}"
     );
-    assert!(status_kib(&sidecar, "VmHWM") < 100 << 10);
+    assert!(status_kib(&sidecar, "VmHWM") < 400 << 10);
     assert!(!sidecar.logs().contains("\"ERROR\""));
+}
+
+#[test]
+#[ignore = "takes minutes; run `make soak`"]
+fn memory_is_flat_over_50_000_revisions() {
+    let sidecar = Sidecar::builder_for(binary()).start();
+    assert_flat_over_revisions(&sidecar, scaled(50_000), 2048);
 }

@@ -109,7 +109,12 @@ impl Broker {
         snapshot.place = place;
         snapshot.masks_all = self.plan.get().is_some_and(|plan| plan.fetches_secrets);
         let templater = self.templater.clone();
-        let render = async move { templater.render(snapshot).await };
+        let reenters = snapshot.place.as_ref().is_some_and(|place| place.reenters);
+        let rendering = (!reenters).then(|| self.loader.rendering());
+        let render = async move {
+            let _rendering = rendering;
+            templater.render(snapshot).await
+        };
         if !own {
             return Ok(Answer::Print(Bytes::copy_from_slice(
                 render.await?.as_bytes(),
@@ -228,7 +233,7 @@ impl Broker {
             return Ok(Input {
                 name: stream.into(),
                 key: None,
-                bytes: self.loader.hold(namespace::disarm(bytes.into()))?,
+                bytes: self.loader.hold(namespace::disarm(bytes.into())).await?,
             });
         }
         let caller = &*caller;
