@@ -126,6 +126,7 @@ impl Spawner {
                 .zip(self.grants.as_ref())
                 .map(|(own, grants)| grants.around(own)),
         };
+        let writable = order.access.as_ref().map(|access| access.write.clone());
         let mut order = zeroize::Zeroizing::new(serde_json::to_vec(&order)?);
         order.push(b'\n');
 
@@ -156,7 +157,9 @@ impl Spawner {
             let _ = channel.write_all(&order).await;
             let _ = channel.write_all(&command.stdin).await;
             let mut report = match &watch {
-                Some(watch) => listener::accept(&channel, watch).await?,
+                Some(watch) => {
+                    listener::accept(&channel, watch, writable.unwrap_or_default()).await?
+                }
                 None => Vec::new(),
             };
             let _ = channel.read_to_end(&mut report).await;

@@ -21,6 +21,7 @@ use tokio::io::Interest;
 
 use super::event::{Peer, Use};
 use super::filter::{self, Arg, Shape};
+use super::moves::Mover;
 use super::state::Watch;
 use super::trace::Unfit;
 
@@ -75,6 +76,7 @@ pub(in crate::process) fn offer(command: &mut std::process::Command) -> io::Resu
 pub(in crate::process) async fn accept(
     line: &tokio::net::UnixStream,
     watch: &Watch,
+    writable: Vec<PathBuf>,
 ) -> io::Result<Vec<u8>> {
     let receive = || {
         let mut byte = [0];
@@ -94,7 +96,7 @@ pub(in crate::process) async fn accept(
     match listener {
         Some(listener) => {
             let thread = std::thread::Builder::new().name("watch".into());
-            thread.spawn(move || Listener(listener).serve(&watch))?;
+            thread.spawn(move || Listener(listener).serve(&watch, Mover::new(writable)))?;
         }
         None => watch.lose(Unfit::Unwatched),
     }
@@ -105,7 +107,7 @@ struct Listener(OwnedFd);
 
 #[allow(unsafe_code, reason = "no library wraps the listener's requests")]
 impl Listener {
-    fn serve(&self, watch: &Watch) {
+    fn serve(&self, watch: &Watch, mut mover: Mover) {
         // SAFETY: this request takes a number. Linux before 6.6 refuses it, and is only slower.
         unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP as *mut ()) };
         // The first call starts the program itself, from memory that is closed to us.
@@ -123,7 +125,8 @@ impl Listener {
             if has_started && !tell(&call, watch).unwrap_or(false) && self.still_waits(call.id) {
                 watch.lose(Unfit::Lost("makes a system call that cannot be followed"));
             }
-            has_started |= self.resume(call.id);
+            let paths = renamed(&call).filter(|_| self.still_waits(call.id));
+            has_started |= self.resume(call.id, mover.answer(call.pid, paths));
         }
     }
 
@@ -165,12 +168,15 @@ impl Listener {
         waits || io::Error::last_os_error().raw_os_error() != Some(libc::ENOENT)
     }
 
-    fn resume(&self, id: u64) -> bool {
+    /// With an `outcome`, the call returns that and is not made.
+    fn resume(&self, id: u64, outcome: Option<rustix::io::Result<()>>) -> bool {
         let mut answer = seccomp_notif_resp {
             id,
             val: 0,
-            error: 0,
-            flags: libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            error: outcome
+                .and_then(Result::err)
+                .map_or(0, |errno| -errno.raw_os_error()),
+            flags: outcome.map_or(libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, |_| 0),
         };
         loop {
             // SAFETY: this request reads such a structure.
@@ -251,6 +257,18 @@ fn tell(call: &seccomp_notif, watch: &Watch) -> io::Result<bool> {
         Shape::Opaque => return Ok(false),
     }
     Ok(true)
+}
+
+/// The two paths of a plain rename.
+fn renamed(call: &seccomp_notif) -> Option<[PathBuf; 2]> {
+    let (number, args) = (libc::c_long::from(call.data.nr), call.data.args);
+    let Shape::Plain(&[(Use::Move, from), (Use::Move, to)]) = filter::shape(call.data.arch, number)
+    else {
+        return None;
+    };
+    let path = |arg| Thread(call.pid).path(&args, arg, Use::Move).ok()?;
+    let has_flags = number == libc::SYS_renameat2 && args[4] as u32 != 0;
+    Some([path(from)?, path(to)?]).filter(|_| !has_flags)
 }
 
 /// `None` for what connects to nobody.

@@ -15,6 +15,7 @@ pub(in crate::process) fn offer(_: &mut std::process::Command) -> io::Result<()>
 pub(in crate::process) async fn accept(
     _: &tokio::net::UnixStream,
     _: &Watch,
+    _: Vec<std::path::PathBuf>,
 ) -> io::Result<Vec<u8>> {
     Ok(Vec::new())
 }

@@ -9,6 +9,8 @@ mod filter;
 mod inputs;
 #[cfg_attr(not(target_os = "linux"), path = "listener_absent.rs")]
 pub(super) mod listener;
+#[cfg(target_os = "linux")]
+mod moves;
 mod passing;
 mod reads;
 mod state;
