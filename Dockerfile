@@ -1,5 +1,5 @@
 # Two images, each for amd64 and arm64:
-#   --target sidecar       the plugin, with helm, helmfile, kustomize and git (the default)
+#   --target sidecar       the plugin, with helm, helmfile, kustomize, sops and git (the default)
 #   --target repo-server   Argo CD's own image, with the helm wrapper
 ARG BUILD_IMAGE=docker.io/library/rust:1.95-bookworm
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim

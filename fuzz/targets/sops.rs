@@ -23,14 +23,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Err(error) => return drop(error.to_string()),
     };
     let key = DataKey::new(KEY).unwrap();
-    let rewrapped = file.with_age_key("age1recipient", "wrapped");
+    let copy = file.with_stand_in("name");
     let decrypted = match file.decrypt(&key) {
         Ok(decrypted) => decrypted,
         Err(error) => return drop(error.to_string()),
     };
     let _ = decrypted.native();
-    if let (Ok(values), Ok(rewrapped)) = (decrypted.values(), rewrapped) {
-        let again = File::parse("secrets.yaml", &rewrapped, LIMITS)
+    if let (Ok(values), Ok(copy)) = (decrypted.values(), copy) {
+        let again = File::parse("secrets.yaml", &copy, LIMITS)
             .unwrap()
             .unwrap();
         assert_eq!(values, again.decrypt(&key).unwrap().values().unwrap());

@@ -157,7 +157,7 @@ impl CallFault {
         }
     }
 
-    fn of_reply(status: u16, code: &str, message: &str) -> Self {
+    pub(super) fn of_reply(status: u16, code: &str, message: &str) -> Self {
         let message: String = message
             .chars()
             .filter(|c| !c.is_control())

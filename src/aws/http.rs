@@ -28,17 +28,23 @@ pub fn timeouts() -> TimeoutConfig {
 
 /// The SDK would make a pool, and parse the system's certificates, for every set of timeouts.
 /// This client has one pool, and reads certificates at its first `https` call.
-pub fn client(env: &Env) -> SharedHttpClient {
-    let pools = Pools(Arc::new(Lazy {
-        ca_bundle: env.path("AWS_CA_BUNDLE"),
-        plain: OnceLock::new(),
-        secure: OnceLock::new(),
-    }));
-    http_client_fn(move |_, _| SharedHttpConnector::new(pools.clone()))
-}
-
 #[derive(Clone, Debug)]
-struct Pools(Arc<Lazy>);
+pub struct Pools(Arc<Lazy>);
+
+impl Pools {
+    pub fn new(env: &Env) -> Self {
+        Self(Arc::new(Lazy {
+            ca_bundle: env.path("AWS_CA_BUNDLE"),
+            plain: OnceLock::new(),
+            secure: OnceLock::new(),
+        }))
+    }
+
+    pub fn client(&self) -> SharedHttpClient {
+        let pools = self.clone();
+        http_client_fn(move |_, _| SharedHttpConnector::new(pools.clone()))
+    }
+}
 
 #[derive(Debug)]
 struct Lazy {

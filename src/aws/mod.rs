@@ -1,4 +1,4 @@
-//! AWS identities, KMS and ECR.
+//! AWS identities, KMS, ECR, and the services that speak JSON.
 //!
 //! Nothing is loaded before the first call. After it, connections and credentials are reused.
 
@@ -7,12 +7,14 @@ mod ecr;
 mod error;
 mod expiring;
 mod http;
+mod json;
 mod kms;
 mod settings;
 mod sources;
 
 pub use ecr::{EcrLogin, ecr_region};
 pub use error::{CallFault, Error};
+pub use json::JsonCall;
 pub use kms::{KmsArn, KmsRequest};
 
 use std::collections::BTreeSet;
@@ -33,7 +35,7 @@ pub struct Aws(Arc<Caches>);
 
 struct Caches {
     env: Env,
-    http: OnceLock<aws_sdk_sts::config::SharedHttpClient>,
+    http: OnceLock<http::Pools>,
     identities: LazyLock<Expiring<Principal, Signer>>,
     ecr_logins: LazyLock<Expiring<Principal, EcrLogin>>,
     profiles: LazyLock<Expiring<(), Arc<settings::Profiles>>>,
@@ -117,11 +119,12 @@ impl Aws {
         .await
     }
 
+    fn pools(&self) -> &http::Pools {
+        self.0.http.get_or_init(|| http::Pools::new(&self.0.env))
+    }
+
     fn http(&self) -> aws_sdk_sts::config::SharedHttpClient {
-        self.0
-            .http
-            .get_or_init(|| http::client(&self.0.env))
-            .clone()
+        self.pools().client()
     }
 
     /// Counts a call and explains its failure. Credentials that AWS refused are not used again.

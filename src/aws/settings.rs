@@ -107,7 +107,8 @@ impl Aws {
         text.is_some_and(|text| parse_bool(&text) == Some(true))
     }
 
-    pub(super) async fn region(&self) -> Option<String> {
+    /// The region of the usual settings.
+    pub async fn region(&self) -> Option<String> {
         self.setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
             .await
     }

@@ -23,6 +23,10 @@ pub struct Config {
     pub git_credentials: Option<bool>,
     /// TCP ports that helmfiles may connect to.
     pub ports: Option<Vec<u16>>,
+    /// Globs over the Secrets Manager secrets that helmfiles may read.
+    pub secrets_manager: Vec<String>,
+    /// Globs over the SSM parameters that helmfiles may read.
+    pub ssm_parameters: Vec<String>,
     /// Further files and directories that sandboxed programs may read and run.
     pub read_paths: Vec<PathBuf>,
     /// By AppProject name or glob. Absent, every project may use every key.
@@ -65,6 +69,12 @@ pub struct Project {
     pub git_credentials: Option<bool>,
     /// Replaces [`Config::ports`].
     pub ports: Option<Vec<u16>>,
+    /// Replaces [`Config::secrets_manager`].
+    #[serde(deserialize_with = "present")]
+    pub secrets_manager: Option<Vec<String>>,
+    /// Replaces [`Config::ssm_parameters`].
+    #[serde(deserialize_with = "present")]
+    pub ssm_parameters: Option<Vec<String>>,
 }
 
 /// How to reach the charts below one URL.

@@ -15,6 +15,10 @@ pub struct Policy {
     pub git_credentials: bool,
     /// TCP ports that its helmfiles may connect to.
     pub ports: Vec<u16>,
+    /// Globs over the Secrets Manager secrets that it may read.
+    pub secrets_manager: Vec<String>,
+    /// Globs over the SSM parameters that it may read.
+    pub ssm_parameters: Vec<String>,
 }
 
 /// Which keys, roles and profiles a project may use.
@@ -62,7 +66,19 @@ impl Policy {
         let ports = own
             .and_then(|own| own.ports.as_ref())
             .or(config.ports.as_ref());
+        let globs = |own: Option<&Vec<String>>, shared: &Vec<String>| match keys {
+            KeyPolicy::Unlisted => Vec::new(),
+            _ => own.unwrap_or(shared).clone(),
+        };
         Self {
+            secrets_manager: globs(
+                own.and_then(|own| own.secrets_manager.as_ref()),
+                &config.secrets_manager,
+            ),
+            ssm_parameters: globs(
+                own.and_then(|own| own.ssm_parameters.as_ref()),
+                &config.ssm_parameters,
+            ),
             env: own
                 .and_then(|own| own.env.as_ref())
                 .unwrap_or(&config.env)
@@ -75,12 +91,34 @@ impl Policy {
         }
     }
 
+    /// Says so if its helmfiles get the identity that every project's keys must allow.
+    pub fn unbound_credentials(&self) -> Option<String> {
+        let KeyPolicy::Listed { entry, .. } = &self.keys else {
+            return None;
+        };
+        (self.aws_credentials && self.role().is_none()).then(|| {
+            format!(
+                "awsCredentials gives helmfiles the sidecar's own AWS identity, with which they can open other projects' files; \
+                 set projects.{entry}.role, or use secretsManager and ssmParameters instead"
+            )
+        })
+    }
+
     /// The role that is assumed for this project's AWS calls.
     pub fn role(&self) -> Option<&str> {
         match &self.keys {
             KeyPolicy::Listed { project, .. } => project.role.as_deref().map(str::trim),
             KeyPolicy::Any | KeyPolicy::Unlisted => None,
         }
+    }
+}
+
+impl Config {
+    /// For each entry under `projects` whose helmfiles get the sidecar's own AWS identity, why that is a fault.
+    pub fn unbound_credentials(&self) -> Vec<String> {
+        let entries = self.projects.iter().flatten();
+        let faults = entries.filter_map(|(name, _)| Policy::of(self, name).unbound_credentials());
+        faults.collect()
     }
 }
 

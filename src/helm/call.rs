@@ -23,6 +23,15 @@ pub const NAMESPACE_COMMAND: &str = "tiphys-namespace";
 /// The subcommand that a call to the shim under the name `kustomize` arrives as.
 pub const KUSTOMIZE_COMMAND: &str = "tiphys-kustomize";
 
+/// The shim's name as an age plugin.
+pub const AGE_PROGRAM: &str = "age-plugin-tiphys";
+
+/// The identity that makes sops start [`AGE_PROGRAM`]. It holds nothing but that name.
+pub const AGE_IDENTITY: &str = "AGE-PLUGIN-TIPHYS-1C7UXR0";
+
+/// The shim's name as sops's gpg.
+pub const GPG_PROGRAM: &str = "tiphys-gpg";
+
 /// One run of the shim.
 #[derive(Serialize, Deserialize)]
 pub struct Call {

@@ -239,7 +239,13 @@ async fn read_all(pipe: impl AsyncRead + Unpin, limit: u64) -> io::Result<Vec<u8
 async fn read_tail(mut pipe: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut is_cut = false;
-    while pipe.read_buf(&mut bytes).await? > 0 {
+    // Of a line that would fill the tail, the start says most. `line` is the length of the last one.
+    let (mut chunk, mut line) = (Vec::with_capacity(16 << 10), 0);
+    while pipe.read_buf(&mut chunk).await? > 0 {
+        bytes.extend(chunk.drain(..).filter(|byte| {
+            line = if *byte == b'\n' { 0 } else { line + 1 };
+            line <= STDERR_TAIL / 4
+        }));
         if bytes.len() > 2 * STDERR_TAIL {
             bytes.drain(..bytes.len() - STDERR_TAIL);
             is_cut = true;

@@ -1,7 +1,8 @@
 //! Why a file did not open.
 
 use super::keys::Locked;
-use crate::sops;
+use super::policy::Refusal;
+use crate::{aws, sops};
 
 /// A file or reference that cannot be used. It never holds plaintext.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -27,6 +28,22 @@ pub enum Error {
         "{0} is not encrypted: it has no sops metadata; run `sops encrypt -i` on it, or use it as a plain value file"
     )]
     NotEncrypted(String),
+    /// The configuration does not grant a secret, a parameter or a role.
+    #[error("{what}: {cause}")]
+    Refused {
+        /// Its kind and name.
+        what: String,
+        /// The setting that would.
+        cause: Refusal,
+    },
+    /// AWS did not give a secret or a parameter.
+    #[error("cannot read {what}: {cause}")]
+    Aws {
+        /// Its kind and name.
+        what: String,
+        /// What AWS said.
+        cause: aws::Error,
+    },
     /// A helm-secrets spelling that cannot be honoured.
     #[error("value file {reference}: {cause}")]
     Reference {

@@ -2,13 +2,17 @@
 
 mod error;
 mod keys;
+mod lookup;
 mod policy;
+mod presented;
 mod redact;
 mod reference;
 mod session;
 
 pub use error::Error;
 pub use keys::UnusableKeys;
+pub use lookup::Lookup;
+pub use presented::{Presented, keys_of};
 pub use redact::{Redactor, replace_ranges};
 pub use reference::Reference;
 pub use session::{Form, Opened, Plaintext, Session};
@@ -71,5 +75,12 @@ pub fn remote_keys(bytes: &[u8]) -> Option<Digest> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Option<sops::File>, sops::Error> {
-    sops::File::parse("", bytes, session::sops_bounds(&Limits::default()))
+    sops::File::parse("", bytes, sops_bounds(&Limits::default()))
+}
+
+fn sops_bounds(limits: &Limits) -> sops::Bounds {
+    sops::Bounds {
+        size: limits.sops_file_size,
+        depth: limits.sops_depth,
+    }
 }

@@ -63,6 +63,21 @@ fn check(
     }
 }
 
+/// For a setting that also exists at the top level, and grants nothing by default.
+pub fn listed_under(
+    scope: &Scope,
+    what: &str,
+    setting: &str,
+    is_listed: bool,
+) -> Result<(), Refusal> {
+    let remedy = match entry(scope, what, setting)? {
+        _ if is_listed => return Ok(()),
+        Some((name, _)) => format!("add it to projects.{name}.{setting}"),
+        None => format!("add it to `{setting}`"),
+    };
+    Err(refuse(scope, what, remedy))
+}
+
 fn listed(globs: &[String], text: &str) -> bool {
     globs.iter().any(|glob| glob_matches(glob, text))
 }
@@ -91,6 +106,24 @@ pub fn service_key(scope: &Scope, key: &ServiceKey) -> Result<(), Refusal> {
             .iter()
             .any(|glob| names_service_key(glob, key))
     })
+}
+
+/// Without `projects`, the Vault token goes only to the server at `own`, which is `VAULT_ADDR`.
+pub fn vault_address(scope: &Scope, key: &ServiceKey, own: &str) -> Result<(), Refusal> {
+    // Go must find the same host in it, so it may hold nothing that parsers disagree on.
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:[]".contains(c);
+    let origin = |url: &str| Some(url::Url::parse(url.trim()).ok()?.origin());
+    let address = key.fields.first().map_or("", |(_, address)| address);
+    if address.chars().all(plain) && origin(address).is_some_and(|it| Some(it) == origin(own)) {
+        return Ok(());
+    }
+    let remedy =
+        "correct the file's vault_address, or list the key in `otherKeys` under `projects`";
+    Err(refuse(
+        scope,
+        "another Vault than VAULT_ADDR",
+        remedy.into(),
+    ))
 }
 
 /// The key's name becomes a URL, so it must not be able to match one key and reach another.

@@ -73,7 +73,8 @@ impl Reference {
     }
 }
 
-const VALS: &str = "the vals backend is not supported; put ref+ values in a helmfile, or encrypt the file with sops";
+const VALS: &str =
+    "the vals backend is not supported; drop `vals!`, and set the plugin's resolve-refs parameter";
 
 fn strip(text: &mut &str, prefix: &str) -> bool {
     text.strip_prefix(prefix).map(|rest| *text = rest).is_some()

@@ -47,11 +47,11 @@ impl File {
         &self.metadata
     }
 
-    /// The same ciphertext with one age entry in place of all its keys. `wrapped` is the armored data key.
-    pub fn with_age_key(&self, recipient: &str, wrapped: &str) -> Result<Vec<u8>, Error> {
+    /// The same ciphertext with one PGP entry in place of all its keys. sops shows `enc` to gpg unread.
+    pub fn with_stand_in(&self, enc: &str) -> Result<Vec<u8>, Error> {
         let mut documents = self.documents.clone();
         for document in &mut documents {
-            document.extend(self.metadata.for_age_key(self.format, recipient, wrapped));
+            document.extend(self.metadata.for_stand_in(self.format, enc));
         }
         let format = match self.format {
             Format::Binary => Format::Json,

@@ -313,8 +313,8 @@ impl Metadata {
         self.rule.0.ends_with("_regex")
     }
 
-    /// This metadata with one age key in place of all others, as top-level entries in `format`.
-    pub(super) fn for_age_key(&self, format: Format, recipient: &str, enc: &str) -> Vec<Item> {
+    /// This metadata with one PGP entry in place of all others, as top-level entries in `format`.
+    pub(super) fn for_stand_in(&self, format: Format, enc: &str) -> Vec<Item> {
         let prefix = if format == Format::Dotenv {
             "sops_"
         } else {
@@ -322,14 +322,17 @@ impl Metadata {
         };
         let entry = |key: &str, node| Item::entry(format!("{prefix}{key}"), node, 0);
         let string = |key: &str, value: &str| entry(key, Node::string(value));
+        let fields = [
+            ("created_at", self.last_modified.as_str()),
+            ("enc", enc),
+            ("fp", enc),
+        ];
         let mut block = if matches!(format, Format::Dotenv | Format::Ini) {
-            vec![
-                string("age__list_0__map_enc", enc),
-                string("age__list_0__map_recipient", recipient),
-            ]
+            let flat = |(name, value)| string(&format!("pgp__list_0__map_{name}"), value);
+            fields.map(flat).into()
         } else {
-            let key = Node::Map(vec![string("enc", enc), string("recipient", recipient)]);
-            vec![entry("age", Node::List(vec![entry("", key)]))]
+            let key = Node::Map(fields.map(|(name, value)| string(name, value)).into());
+            vec![entry("pgp", Node::List(vec![entry("", key)]))]
         };
         block.extend([
             string("lastmodified", &self.last_modified),

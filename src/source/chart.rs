@@ -10,7 +10,11 @@ use crate::request::{Error, Overrides, Target};
 use crate::secrets::Form;
 use crate::workspace::Kind;
 
-pub async fn render(context: &Context<'_>) -> Result<Outputs, Error> {
+/// What resolves the `ref+…` values of a release.
+pub type ResolveRefs =
+    for<'a> fn(&'a Context<'a>, Order) -> futures::future::BoxFuture<'a, Result<Order, Error>>;
+
+pub async fn render(context: &Context<'_>, resolve_refs: ResolveRefs) -> Result<Outputs, Error> {
     let Context { target, loader, .. } = context;
     let (app, parameters) = (&target.app, &target.parameters);
     let templater = Templater::new(context)?;
@@ -44,6 +48,10 @@ pub async fn render(context: &Context<'_>) -> Result<Outputs, Error> {
     let order = Order {
         added,
         ..Order::new(Some(name), shown, chart, flags)
+    };
+    let order = match *parameters.resolve_refs {
+        true => resolve_refs(context, order).await?,
+        false => order,
     };
     let text = templater.render(order).await?;
     target.scope.progress.release_finished(name);

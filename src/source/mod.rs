@@ -99,7 +99,7 @@ impl Detected {
         }
         match self.kind() {
             SourceKind::Helmfile => helmfile::render(context).await,
-            SourceKind::Chart => chart::render(context).await,
+            SourceKind::Chart => chart::render(context, helmfile::resolve_refs).await,
             SourceKind::Kustomize => kustomize::render(context, helmfile::with_helm).await,
             SourceKind::Directory => directory::render(context).await,
         }

@@ -29,8 +29,8 @@ pub struct Order {
     pub added: Vec<Input>,
     /// Where helm must run, if it reads or writes more than its inputs.
     pub place: Option<InPlace>,
-    /// Whether any of its values could be a secret that Tiphys never saw decrypted.
-    pub masks_all: bool,
+    /// Says, once it has failed, whether any of its values could be a secret that Tiphys never saw. May block.
+    pub masks_all: Option<Box<dyn FnOnce() -> bool + Send + Sync>>,
 }
 
 pub enum ChartRef {
@@ -48,7 +48,7 @@ impl Order {
             inputs: Vec::new(),
             added: Vec::new(),
             place: None,
-            masks_all: false,
+            masks_all: None,
         }
     }
 }
@@ -106,6 +106,13 @@ impl Templater {
         Ok(ChartRef::Here(self.releases.chart(contents).await?))
     }
 
+    /// The chart with other contents in one of its files.
+    pub async fn replace(&self, chart: Arc<Chart>, file: Embedded) -> Result<ChartRef, Error> {
+        Ok(ChartRef::Here(
+            self.releases.replace(chart, vec![file]).await?,
+        ))
+    }
+
     pub async fn render(&self, order: Order) -> Result<Manifests, Error> {
         let label = order.name.clone().unwrap_or("release-name".into());
         let render = async {
@@ -123,7 +130,10 @@ impl Templater {
                 Some(place) => self.releases.render_for(place, &release).await,
                 None => self.releases.render(&release).await,
             };
-            if rendered.is_err() && order.masks_all {
+            if rendered.is_err()
+                && let Some(masks_all) = order.masks_all
+                && blocking(masks_all).await
+            {
                 mask_all(&self.loader.secrets.redactor(), &release);
             }
             Ok::<_, Error>(rendered?)

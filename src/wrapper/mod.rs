@@ -7,6 +7,7 @@ mod descriptor;
 mod ecr;
 mod messages;
 mod real;
+mod vals;
 mod values;
 
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use futures::FutureExt;
+use tokio::io::AsyncReadExt;
 
 use crate::aws::Aws;
 use crate::config::{Env, LiveConfig, Scope, Settings};
@@ -25,6 +27,7 @@ use crate::request::values::{Loader, shared};
 use crate::secrets::Secrets;
 use descriptor::Descriptor;
 use messages::Messages;
+use vals::Vals;
 
 /// Runs helm with `args`.
 pub fn run(args: &[OsString]) -> ExitCode {
@@ -39,12 +42,19 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut helm = real::find(&settings, args)?;
     let mut call = Invocation::parse(args.iter().map(|arg| arg.to_string_lossy()));
     let files = values::plan(&call)?;
+    let vals = Vals::chosen(&settings.env).filter(|_| values::takes_values(&call));
+    vals.iter().try_for_each(|vals| vals.check_call(&call))?;
+    let templating = call.positionals().first() == Some(&"template");
+    let checks_output = vals
+        .as_ref()
+        .filter(|it| it.evaluates_templates && templating);
+    let is_plain = files.is_empty() && checks_output.is_none();
     let registries = ecr::registries(&call);
-    if files.is_empty() && registries.is_empty() {
+    if is_plain && registries.is_empty() {
         return Err(cannot_run(&helm, helm.exec()));
     }
     ensure!(
-        files.is_empty() || args.iter().all(|arg| arg.to_str().is_some()),
+        is_plain || args.iter().all(|arg| arg.to_str().is_some()),
         "an argument is not UTF-8; rename the file, or move the value into a value file"
     );
 
@@ -53,7 +63,7 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut scope = Scope::new(config, "");
     scope.as_user = true;
     let logins = ecr::MissingLogins::plan(&settings.env, &scope, &call, &registries);
-    if files.is_empty() && logins.is_none() {
+    if is_plain && logins.is_none() {
         return Err(cannot_run(&helm, helm.exec()));
     }
 
@@ -69,9 +79,15 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
         let loader = Loader::new(&scope, secrets, charts);
         let minting = async { logins?.mint(&aws, &scope).await };
         let (contents, registry_config) = tokio::join!(files.open(&loader), minting);
+        let contents = contents?;
+        if let Some(vals) = &vals {
+            for (name, bytes) in files.names().zip(&contents) {
+                vals.check(name, bytes)?;
+            }
+        }
 
         // Made only now, so that no `sops` started above inherits them.
-        let mut descriptors = files.apply(&mut call, contents?, &mut mask)?;
+        let mut descriptors = files.apply(&mut call, contents, &mut mask)?;
         if let Some(content) = registry_config {
             let descriptor = Descriptor::holding(shared(content))?;
             call.remove("registry-config");
@@ -80,22 +96,36 @@ fn wrap(args: &[OsString]) -> anyhow::Result<ExitCode> {
             descriptors.push(descriptor);
         }
         helm.args = call.to_args().into_iter().map(Into::into).collect();
-        if files.is_empty() {
+        if is_plain {
             return Err(cannot_run(&helm, helm.exec()));
         }
         // `helm lint` reports on stdout.
         let linting = call.positionals().first() == Some(&"lint");
         let mut child = helm
-            .spawn(linting)
+            .spawn(linting || checks_output.is_some())
             .map_err(|cause| cannot_run(&helm, cause))?;
         drop(descriptors);
-        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let (mut stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let (held, mut manifests) = (stdout.take_if(|_| !linting), Vec::new());
+        let hold = async {
+            match held {
+                Some(mut pipe) => pipe.read_to_end(&mut manifests).await,
+                None => Ok(0),
+            }
+        };
         let ended = std::cell::Cell::new(false);
-        let (status, (), ()) = tokio::join!(
+        let (read, status, (), ()) = tokio::join!(
+            hold,
             Foreground::wait(&mut child).inspect(|_| ended.set(true)),
             mask.relay(stdout, io::stdout(), &ended),
             mask.relay(stderr, io::stderr(), &ended),
         );
+        if let Some(vals) = checks_output {
+            read.context("cannot read helm's output")?;
+            vals.check("a manifest", &manifests)?;
+            let mut stdout = io::stdout();
+            stdout.write_all(&manifests).and_then(|()| stdout.flush())?;
+        }
         status.context("cannot wait for helm")
     });
     // A stuck name look-up is not waited for.

@@ -28,14 +28,15 @@ struct Swap {
     whence: Whence,
 }
 
+pub(super) fn takes_values(call: &Invocation) -> bool {
+    let words = call.positionals();
+    words.first().is_some_and(|word| COMMANDS.contains(word))
+}
+
 /// Reads the local files. Whatever is plain, or wrong in a way that helm reports, is left alone.
 pub(super) fn plan(call: &Invocation) -> anyhow::Result<Swaps> {
     let mut plan = Swaps::default();
-    if !call
-        .positionals()
-        .first()
-        .is_some_and(|command| COMMANDS.contains(command))
-    {
+    if !takes_values(call) {
         return Ok(plan);
     }
     for file in call.values("set-file").flat_map(unsplit_files) {
@@ -154,7 +155,7 @@ fn checkout(dir: &Path) -> PathBuf {
 }
 
 /// Argo CD's checkouts have random names, which would make each failure look new.
-fn shown(path: &Path) -> String {
+pub(super) fn shown(path: &Path) -> String {
     let root = path.parent().filter(|_| path.is_absolute()).map(checkout);
     let below = root.and_then(|root| path.strip_prefix(root).ok());
     below.unwrap_or(path).display().to_string()
@@ -163,6 +164,10 @@ fn shown(path: &Path) -> String {
 impl Swaps {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|file| file.name.as_str())
     }
 
     /// Every file's plaintext. The keys are unwrapped side by side.

@@ -95,6 +95,10 @@ pub fn configuration(flags: &Flags, settings: Settings, report: &mut Findings) -
         format!("{} is valid; {projects}", file.display()),
     );
 
+    for fault in config.unbound_credentials() {
+        report.fail(Topic::Config, fault);
+    }
+
     let of_projects = config
         .projects
         .iter()

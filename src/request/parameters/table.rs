@@ -88,6 +88,8 @@ parameters! {
         "By default the Application's name.";
     values: Verbatim, "values", &[Chart], "Values",
         "Inline YAML, applied after the value files.";
+    resolve_refs: bool, "resolve-refs", &[Chart], "Resolve references",
+        "Resolve ref+ references in the values, as a helmfile does.";
     chart: Option<String>, "chart", &[Chart], "Remote chart",
         "A chart's name in chart-repo, or its oci:// URL. It is rendered with this directory's value files.";
     chart_repo: Option<String>, "chart-repo", &[Chart], "Chart repository",

@@ -1,16 +1,18 @@
 //! age entries: X25519, post-quantum and ssh keys, from the places where sops looks.
 
+use std::cell::RefCell;
+
 use age::armor::ArmoredReader;
 use age::{DecryptError, Decryptor, Identity, pq, ssh, x25519};
-use secrecy::SecretString;
+use age_core::format::{self, FileKey};
+use secrecy::ExposeSecret;
 use zeroize::Zeroizing;
 
 use super::super::policy::{self, LocalKeys, Refusal};
 use super::key_file::{self, DAMAGED, Search, read_key};
-use super::provider::{Attempt, Means, Provider, Unwrapped};
+use super::provider::{Attempt, KeyError, Means, Provider, Unwrapped};
 use crate::config::{Env, Scope};
 use crate::process;
-use crate::sops::{self, DataKey};
 use crate::task::blocking;
 
 /// The variables that hold keys or, if they end in `_CMD`, name a program that prints them.
@@ -30,24 +32,34 @@ pub struct Stanza<'a> {
 
 impl Provider for Stanza<'_> {
     fn open<'a>(&'a self, means: &'a Means, scope: &'a Scope) -> Attempt<'a, Unwrapped> {
-        Box::pin(async move {
-            let granted = granted(&means.env, scope, self.recipient.starts_with("ssh-"))?;
-            let is_whole = |enc: &str| Decryptor::new(ArmoredReader::new(enc.as_bytes())).is_ok();
-            let mut search = Search::files(&granted, self.enc, is_whole, open_with).await?;
-            for (name, value) in variables(&means.env, &granted) {
-                if search.found.is_some() {
-                    break;
-                }
-                let keys = if name.ends_with("_CMD") {
-                    run_key_command(means, value, self.recipient).await
-                } else {
-                    Ok(Zeroizing::new(value.into()))
-                };
-                let enc = key_file::tidy(self.enc);
-                search.note(name, blocking(move || open_with(&keys?, &enc)).await);
+        Box::pin(self.search(means, scope, open_with))
+    }
+}
+
+impl Stanza<'_> {
+    /// What `open` makes of it with the first of the project's keys that fit.
+    pub async fn search(
+        &self,
+        means: &Means,
+        scope: &Scope,
+        open: fn(&[u8], &str) -> Result<Option<Unwrapped>, String>,
+    ) -> Result<Unwrapped, KeyError> {
+        let granted = granted(&means.env, scope, self.recipient.starts_with("ssh-"))?;
+        let is_whole = |enc: &str| Decryptor::new(ArmoredReader::new(enc.as_bytes())).is_ok();
+        let mut search = Search::files(&granted, self.enc, is_whole, open).await?;
+        for (name, value) in variables(&means.env, &granted) {
+            if search.found.is_some() {
+                break;
             }
-            search.finish("age", granted.remedy.as_deref().unwrap_or(REMEDY))
-        })
+            let keys = if name.ends_with("_CMD") {
+                run_key_command(means, value, self.recipient).await
+            } else {
+                Ok(Zeroizing::new(value.into()))
+            };
+            let enc = key_file::tidy(self.enc);
+            search.note(name, blocking(move || open(&keys?, &enc)).await);
+        }
+        search.finish("age", granted.remedy.as_deref().unwrap_or(REMEDY))
     }
 }
 
@@ -104,6 +116,29 @@ fn open_with(keys: &[u8], enc: &str) -> Result<Option<Unwrapped>, String> {
         Err(DecryptError::NoMatchingKeys) => fault.map_or(Ok(None), Err),
         Err(_) => Err(DAMAGED.into()),
     }
+}
+
+/// As [`open_with`], after the 16 bytes of the age file's own key, which is what a plugin gives.
+pub fn file_key_and_contents(keys: &[u8], enc: &str) -> Result<Option<Unwrapped>, String> {
+    struct Keeping(Vec<SecretKey>, RefCell<Unwrapped>);
+    impl Identity for Keeping {
+        fn unwrap_stanza(&self, stanza: &format::Stanza) -> Option<Result<FileKey, DecryptError>> {
+            let mut keys = self.0.iter().map(SecretKey::as_identity);
+            let key = keys.find_map(|key| key.unwrap_stanza(stanza)?.ok())?;
+            self.1.borrow_mut().extend(key.expose_secret());
+            Some(Ok(key))
+        }
+    }
+    let kept = RefCell::new(Zeroizing::new(Vec::with_capacity(128)));
+    let keys = Keeping(identities(&key_file::text(keys)).0, kept);
+    let decryptor = Decryptor::new(ArmoredReader::new(enc.as_bytes())).map_err(|_| DAMAGED)?;
+    let reader = decryptor.decrypt(std::iter::once(&keys as &dyn Identity));
+    let contents = reader.ok().and_then(read_key);
+    let mut both = keys.1.into_inner();
+    Ok(contents.map(|contents| {
+        both.extend_from_slice(&contents);
+        both
+    }))
 }
 
 /// The public keys of the secret ones in `keys`.
@@ -175,30 +210,17 @@ fn identities(text: &str) -> (Vec<SecretKey>, Option<String>) {
     (identities, fault)
 }
 
-/// An age key that exists only in memory, for passing data keys to and from other programs.
+/// An age key that exists only in memory, for getting a data key back from sops.
 pub struct Throwaway(x25519::Identity);
 
 impl Throwaway {
-    #[allow(
-        deprecated,
-        reason = "the sops inside helmfile may not know post-quantum keys"
-    )]
+    #[allow(deprecated, reason = "an older sops may not know post-quantum keys")]
     pub fn generate() -> Self {
         Self(x25519::Identity::generate())
     }
 
-    pub fn identity(&self) -> SecretString {
-        self.0.to_string()
-    }
-
     pub fn recipient(&self) -> String {
         self.0.to_public().to_string()
-    }
-
-    /// The `recipient` and `enc` of an age entry.
-    pub fn wrap(&self, key: &DataKey) -> Result<(String, String), sops::Error> {
-        let enc = age::encrypt_and_armor(&self.0.to_public(), key.expose());
-        Ok((self.recipient(), enc.map_err(|_| sops::Error::DataKey)?))
     }
 
     pub fn unwrap(&self, enc: &str) -> Option<Unwrapped> {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::super::policy;
 use super::age::Throwaway;
 use super::provider::{Attempt, KeyError, Means, Provider, Unwrapped};
-use crate::config::Scope;
+use crate::config::{Env, KeyPolicy, Scope};
 use crate::digest::Fields;
 use crate::net;
 use crate::sops::ServiceKey;
@@ -28,17 +28,46 @@ const ANY_TIME: &str = "2020-01-01T00:00:00Z";
 impl Provider for &ServiceKey {
     fn open<'a>(&'a self, means: &'a Means, scope: &'a Scope) -> Attempt<'a, Unwrapped> {
         Box::pin(async move {
-            policy::service_key(scope, self)?;
+            permit(&means.env, scope, self)?;
             run_sops(means, scope, self).await.map_err(KeyError::Broken)
         })
     }
 
-    fn question<'a>(&'a self, _: &'a Means, scope: &'a Scope) -> Attempt<'a, Option<Fields>> {
+    fn question<'a>(&'a self, means: &'a Means, scope: &'a Scope) -> Attempt<'a, Option<Fields>> {
         Box::pin(async move {
-            policy::service_key(scope, self)?;
+            permit(&means.env, scope, self)?;
             let key = Fields::default().with(self.service).with(&self.enc);
             Ok(Some(key.with_pairs(self.fields.iter().cloned())))
         })
+    }
+
+    fn warn(&self, means: &Means, scope: &Scope) {
+        let env = &means.env;
+        let saved = env
+            .path("HOME")
+            .is_some_and(|home| home.join(".vault-token").exists());
+        let has_token = saved || env.get("VAULT_TOKEN").is_some();
+        if is_unlisted_vault(scope, self) && has_token && env.get("VAULT_ADDR").is_none() {
+            scope.warnings.add(
+                "vault-token",
+                format!(
+                    "the Vault token goes to whatever address a SOPS file names, here {}; set VAULT_ADDR, or `otherKeys` under `projects`",
+                    self.id.escape_debug()
+                ),
+            );
+        }
+    }
+}
+
+/// Whether no `otherKeys` has a say in where the Vault token goes.
+fn is_unlisted_vault(scope: &Scope, key: &ServiceKey) -> bool {
+    key.service == "hc_vault" && matches!(scope.policy.keys, KeyPolicy::Any)
+}
+
+fn permit(env: &Env, scope: &Scope, key: &ServiceKey) -> Result<(), policy::Refusal> {
+    match env.get("VAULT_ADDR") {
+        Some(own) if is_unlisted_vault(scope, key) => policy::vault_address(scope, key, own),
+        _ => policy::service_key(scope, key),
     }
 }
 

@@ -10,12 +10,12 @@ mod locked;
 mod pgp;
 mod provider;
 
-pub use self::age::Throwaway;
 pub use inventory::UnusableKeys;
 pub use locked::Locked;
 pub use provider::Means;
 
-use std::sync::{Arc, LazyLock};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use crate::config::Scope;
 use crate::net::{Backoff, Pace};
@@ -25,8 +25,10 @@ use provider::{KeyError, Provider, Unwrapped};
 
 /// Everything that can unwrap a data key.
 pub struct Keys {
-    means: Means,
+    pub means: Means,
     cache: LazyLock<DataKeyCache>,
+    /// By project, the AWS profiles that its files have named.
+    pub profiles: Mutex<HashMap<String, BTreeSet<String>>>,
 }
 
 /// A file's data key.
@@ -34,6 +36,8 @@ pub struct Unlocked {
     pub data_key: DataKey,
     /// The keys that gave it.
     pub opened_by: String,
+    /// What each opened group gave, by its number.
+    pub shares: Vec<(usize, Unwrapped)>,
 }
 
 fn provider(key: &WrappedKey) -> Box<dyn Provider + '_> {
@@ -48,16 +52,41 @@ fn provider(key: &WrappedKey) -> Box<dyn Provider + '_> {
 impl Keys {
     pub fn new(means: Means) -> Self {
         let cache: LazyLock<_> = LazyLock::new(DataKeyCache::new);
-        Self { means, cache }
+        Self {
+            means,
+            cache,
+            profiles: Mutex::default(),
+        }
     }
 
     pub fn inventory(&self, scope: &Scope) -> Vec<Result<String, UnusableKeys>> {
         inventory::list(&self.means.env, scope)
     }
 
+    /// The key of the age file in an entry, if the project holds its identity and it contains `share`.
+    pub async fn age_file_key(
+        &self,
+        scope: &Scope,
+        recipient: &str,
+        enc: &str,
+        share: &[u8],
+    ) -> Option<Unwrapped> {
+        let stanza = age::Stanza { recipient, enc };
+        let both = stanza
+            .search(&self.means, scope, age::file_key_and_contents)
+            .await
+            .ok()?;
+        Some(Unwrapped::new(
+            both.strip_suffix(share)
+                .filter(|key| key.len() == 16)?
+                .to_vec(),
+        ))
+    }
+
     /// One attempt at one wrapped key: the project's policy, then the cache, then its provider.
     pub async fn open(&self, scope: &Scope, key: &WrappedKey) -> Result<Unwrapped, KeyError> {
         let provider = provider(key);
+        provider.warn(&self.means, scope);
         let ask = provider.open(&self.means, scope);
         match provider.question(&self.means, scope).await? {
             Some(question) => self.cache.get(scope, question, ask).await,
@@ -104,6 +133,22 @@ impl Keys {
         }
     }
 
+    /// The data key, if age and PGP keys are enough for it.
+    pub async fn unlock_locally(&self, scope: &Scope, metadata: &Metadata) -> Option<Unlocked> {
+        let mut shares = Vec::new();
+        for (group, keys) in metadata.groups.iter().enumerate() {
+            for key in keys {
+                if matches!(key, WrappedKey::Age { .. } | WrappedKey::Pgp { .. })
+                    && let Ok(share) = self.open(scope, key).await
+                {
+                    shares.push((group, key, share));
+                    break;
+                }
+            }
+        }
+        join(shares.get(..metadata.threshold)?).ok()
+    }
+
     /// Each key with its group, in sops's order: local keys first. Among remote keys, one whose
     /// answer is cached comes first.
     async fn in_order<'a>(
@@ -143,5 +188,9 @@ fn join(shares: &[(usize, &WrappedKey, Unwrapped)]) -> Result<Unlocked, sops::Er
             _ => sops::combine(&parts)?,
         },
         opened_by: names.join(" + "),
+        shares: shares
+            .iter()
+            .map(|(group, _, share)| (*group, share.clone()))
+            .collect(),
     })
 }

@@ -1,4 +1,4 @@
-//! PGP entries, opened with exported secret keys: no gpg program, no agent.
+//! PGP entries, opened with exported secret keys. Only a person's own command also asks their gpg.
 
 use std::path::PathBuf;
 
@@ -9,9 +9,12 @@ use super::super::policy::{self, LocalKeys, Refusal};
 use super::key_file::{self, DAMAGED, Search, read_key};
 use super::provider::{Attempt, Means, Provider, Unwrapped};
 use crate::config::{Env, Scope};
+use crate::process::{self, Command};
+use crate::text;
 
 const REMEDY: &str = "list the output of `gpg --export-secret-keys` in TIPHYS_PGP_KEY_FILES";
 const NO_KEY: &str = "it holds no PGP secret key";
+const KEYRING: &str = "only gpg reads this keyring, and the sidecar runs none";
 const LOCKED: &str =
     "a key in it has a passphrase, which Tiphys cannot ask for; export it without one";
 
@@ -23,19 +26,51 @@ impl Provider for Armored<'_> {
         Box::pin(async move {
             let granted = granted(&means.env, scope)?;
             let is_whole = |enc: &str| Message::from_armor(enc.as_bytes()).is_ok();
-            let search = Search::files(&granted, self.0, is_whole, open_with).await?;
+            let mut search = Search::files(&granted, self.0, is_whole, open_with).await?;
+            let keyring = home(&means.env).filter(|home| home.join("private-keys-v1.d").is_dir());
+            if let Some(keyring) = keyring.filter(|_| granted.environment && search.found.is_none())
+            {
+                let outcome = match scope.as_user {
+                    true => ask_gpg(means, self.0).await.map(Some),
+                    false => Err(KEYRING.into()),
+                };
+                search.note(&keyring.to_string_lossy(), outcome);
+            }
             search.finish("PGP", granted.remedy.as_deref().unwrap_or(REMEDY))
         })
     }
 }
 
+fn home(env: &Env) -> Option<PathBuf> {
+    env.path("GNUPGHOME")
+        .or_else(|| Some(env.path("HOME")?.join(".gnupg")))
+}
+
+async fn ask_gpg(means: &Means, enc: &str) -> Result<Unwrapped, String> {
+    let name = means.env.get("SOPS_GPG_EXEC").unwrap_or("gpg");
+    let program = process::find(name, &means.env);
+    let command = Command {
+        program: program.ok_or_else(|| format!("its keys need {name}, which is not on PATH"))?,
+        args: ["--batch", "--quiet", "--decrypt"].map(Into::into).into(),
+        env: means.env.clone(),
+        stdin: key_file::tidy(enc).as_bytes().into(),
+        max_output: Some(1 << 20),
+        ..Command::default()
+    };
+    let output = means.spawner.run(command).await;
+    let output = output.map_err(|error| error.to_string())?;
+    let key = Unwrapped::new(output.stdout);
+    if !output.status.success() {
+        let said = text::decode(&output.stderr);
+        return Err(said.lines().last().unwrap_or("gpg failed").to_owned());
+    }
+    Ok(key)
+}
+
 pub fn granted(env: &Env, scope: &Scope) -> Result<LocalKeys, Refusal> {
     let listed = env.get("TIPHYS_PGP_KEY_FILES").unwrap_or_default();
     let listed = listed.split(':').map(str::trim).filter(|it| !it.is_empty());
-    let home = env
-        .path("GNUPGHOME")
-        .or_else(|| Some(env.path("HOME")?.join(".gnupg")));
-    let ring = home.map(|home| home.join("secring.gpg"));
+    let ring = home(env).map(|home| home.join("secring.gpg"));
     let ring = ring.filter(|ring| ring.metadata().is_ok_and(|ring| ring.len() > 0));
     let shared = listed.map(PathBuf::from).chain(ring);
     policy::local_keys(scope, "pgpKeyFiles", |it| &it.pgp_key_files, shared)

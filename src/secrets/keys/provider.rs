@@ -25,6 +25,9 @@ pub trait Provider: Send + Sync {
     fn question<'a>(&'a self, _: &'a Means, _: &'a Scope) -> Attempt<'a, Option<Fields>> {
         Box::pin(async { Ok(None) })
     }
+
+    /// Says what is doubtful about using the key, whether or not its answer is cached.
+    fn warn(&self, _: &Means, _: &Scope) {}
 }
 
 /// Why one key did not work.

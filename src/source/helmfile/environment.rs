@@ -9,6 +9,7 @@ use std::{fs, io};
 use secrecy::ExposeSecret;
 use tokio::net::UnixListener;
 
+use super::gateway::{Files, Gateway};
 use super::{git_credentials, legacy, variables};
 use crate::aws::Aws;
 use crate::config::Env;
@@ -42,6 +43,8 @@ pub struct Environment {
     pub access: Option<Access>,
     /// What its programs have read.
     pub watch: Watch,
+    /// What answers sops and vals.
+    pub gateway: Arc<Gateway>,
     /// The shim.
     pub helm: PathBuf,
     _socket_dir: Option<tempfile::TempDir>,
@@ -99,7 +102,9 @@ impl Environment {
         .collect();
 
         let mut access = programs.access.clone();
+        let gateway = Gateway::new(context, Files::new(target, access.is_none())).await?;
         if let Some(access) = &mut access {
+            gateway.admit(access);
             fixed.insert("HOME".into(), text(workspace.home()));
             fixed.extend(granted(target, &programs.own_env, context.aws, &redactor).await?);
             let git =
@@ -125,6 +130,7 @@ impl Environment {
             fixed,
             access,
             watch: workspace.watch().clone(),
+            gateway,
             helm: bin.join("helm"),
             _socket_dir: socket_dir,
         };
@@ -191,6 +197,9 @@ impl Environment {
         let fits = |(name, value): &(&String, &String)| {
             *name != "KUBE_API_VERSIONS" || name.len() + value.len() < MAX_VARIABLE
         };
+        let asking = self
+            .gateway
+            .variables(&|name| self.get(name).map(Into::into))?;
         let command = Command {
             program: program.into(),
             args: args.into_iter().map(Into::into).collect(),
@@ -200,6 +209,8 @@ impl Environment {
                 .chain(&self.own)
                 .chain(&self.fixed)
                 .filter(fits)
+                .map(|(name, value)| (name.as_str(), value.as_str()))
+                .chain(asking.iter().map(|(name, value)| (*name, value.as_str())))
                 .collect(),
             cwd: self.target.dir.clone(),
             access: self.access.clone(),
@@ -241,6 +252,9 @@ async fn granted(
     let mut granted: Vec<(String, String)> = passed
         .map(|(name, value)| (name.into(), value.into()))
         .collect();
+    if let Some(fault) = policy.unbound_credentials() {
+        target.scope.warnings.add("aws-credentials", fault);
+    }
     if policy.aws_credentials {
         let credentials = aws.credential_variables(&target.scope).await?;
         granted.extend(
@@ -266,7 +280,9 @@ async fn granted(
 fn install_shim(bin: &Path) -> io::Result<PathBuf> {
     let program = std::env::current_exe()?;
     fs::create_dir(bin)?;
-    symlink(&program, bin.join("helm"))?;
+    for name in ["helm", call::AGE_PROGRAM, call::GPG_PROGRAM] {
+        symlink(&program, bin.join(name))?;
+    }
     symlink(&program, bin.join(call::NAMESPACE_PROGRAM))?;
     Ok(program)
 }

@@ -21,7 +21,7 @@ pub(in crate::source) fn with_helm<'a>(
     Box::pin(async move {
         let templater = Templater::new(context)?;
         let (mut environment, listener) = Environment::prepare(context, templater.helm()).await?;
-        let broker = Broker::new(context, templater, environment.access.clone())?;
+        let broker = Broker::new(context, templater, &environment)?;
         environment.set_token(broker.token());
         for (name, value) in &run.variables {
             environment.set(name, value);

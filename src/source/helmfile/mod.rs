@@ -3,14 +3,15 @@
 mod broker;
 mod command;
 mod environment;
+mod gateway;
 mod git_credentials;
 mod guest;
 mod legacy;
 mod matching;
 mod namespace;
 mod originals;
+mod refs;
 mod scripts;
-mod sops_refs;
 mod stderr;
 mod survey;
 mod variables;
@@ -18,6 +19,7 @@ mod waves;
 
 pub(super) use guest::with_helm;
 pub use legacy::{discovery_answer, is_given_by_variables, may_be_written};
+pub(super) use refs::resolve_refs;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -55,7 +57,7 @@ pub fn default_file(tree: &Tree, dir: &Path) -> Option<&'static str> {
 pub(super) async fn render(context: &Context<'_>) -> Result<Outputs, Error> {
     let templater = Templater::new(context)?;
     let (mut environment, listener) = Environment::prepare(context, templater.helm()).await?;
-    let broker = Broker::new(context, templater, environment.access.clone())?;
+    let broker = Broker::new(context, templater, &environment)?;
     environment.set_token(broker.token());
     tokio::select! {
         outputs = template(&context.loader, &broker, environment) => outputs,
@@ -78,9 +80,6 @@ async fn template(
     let arm = line.namespace_is_open;
     let (surveyed, armed) = (target.clone(), arm.then(|| reads.clone()));
     let mut survey = blocking(move || Survey::take(&surveyed, armed.as_deref())).await?;
-    let name = line.environment.as_deref();
-    let unopened =
-        sops_refs::prepare(target, &loader.secrets, &survey, name, &mut environment).await?;
     let overrides = Arc::new(Overrides::of(target));
     let plan = Plan {
         value_files,
@@ -88,14 +87,13 @@ async fn template(
         options: line.helm_options.clone(),
         originals: std::mem::take(&mut survey.originals),
         namespace_is_open: arm,
-        fetches_secrets: survey.fetches_secrets,
     };
-    broker.start(plan, survey.encrypted.clone());
+    broker.start(plan);
 
     let mut finished = Vec::new();
     for file in &line.files {
-        let output = environment
-            .helmfile(line.template(file), line.waves)
+        let output = broker
+            .run(&environment, line.template(file), line.waves)
             .await?;
         match output.status.code() {
             Some(0) => finished.push(output),
@@ -106,7 +104,6 @@ async fn template(
                     &output,
                     reads,
                     broker.take_ledger(),
-                    unopened,
                 ));
             }
         }

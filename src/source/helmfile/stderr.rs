@@ -3,7 +3,6 @@
 use super::broker::{Broker, Ledger};
 use super::environment::Environment;
 use super::namespace::{self, Reads};
-use super::sops_refs::Unopened;
 use crate::helm::call::NAMESPACE_PROGRAM;
 use crate::process::Output;
 use crate::request::Error;
@@ -12,6 +11,18 @@ use crate::request::Error;
 const NOISE: [&str; 5] = ["PATH:", "ARGS:", "EXIT STATUS", "STDERR:", "STDOUT:"];
 const KEPT: [&str; 2] = ["ERROR:", "COMBINED OUTPUT:"];
 
+/// How helmfile ends when an environment's secrets failed. The causes stand before it.
+const ENVIRONMENT_SECRETS: &str = "failed loading environment secrets";
+
+/// What sops, vals and the AWS SDKs make of the gateway's refusals.
+const ECHOES: [&str; 5] = [
+    "successful groups required",
+    "Failed to get the data key",
+    "AccessDenied",
+    "expand awssecrets://",
+    "expand awsssm://",
+];
+
 const MAX_LINES: usize = 20;
 
 pub fn explain(
@@ -19,29 +30,50 @@ pub fn explain(
     output: &Output,
     reads: &Reads,
     mut record: Ledger,
-    unopened: Unopened,
 ) -> Error {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let report = final_report(&stderr);
     // Where helmfile only repeats the broker, the broker's words are the cause. Calls run in
     // parallel, so the choice among several must not depend on their order.
-    let repeated = Broker::faults_in(report.unwrap_or_default())
-        .filter(|number| *number < record.faults.len());
+    let lost = report.is_some_and(|report| report.contains(ENVIRONMENT_SECRETS));
+    let told = report.filter(|_| !lost).unwrap_or(&stderr);
+    let repeated = Broker::faults_in(told).filter(|number| *number < record.faults.len());
     if let Some(number) = repeated.min_by_key(|number| record.faults[*number].to_string()) {
         return record.faults.swap_remove(number);
     }
-    let Some(report) = report else {
-        return Error::Program(format!(
+    let mut refusals = environment.gateway.take_faults();
+    if !refusals.is_empty() && ECHOES.iter().any(|echo| told.contains(echo)) {
+        return refusals.swap_remove(0);
+    }
+    let said = match report {
+        Some(report) if lost => {
+            let before = last_lines(environment, output);
+            let causes = before.lines().filter(|line| {
+                !line.contains(ENVIRONMENT_SECRETS) && !line.starts_with("Decrypting secret")
+            });
+            let causes: Vec<_> = causes.collect();
+            format!(
+                "{}\n{}",
+                cause(environment, reads, report),
+                causes.join("\n")
+            )
+        }
+        Some(report) => cause(environment, reads, report).to_string(),
+        None => format!(
             "helmfile ended with {}: {}",
             output.status,
             last_lines(environment, output)
-        ));
+        ),
     };
-    let sops_failed =
-        |(file, _): &(String, Error)| report.contains("sops://") && report.contains(file);
-    if let Some((_, error)) = unopened.into_iter().find(sops_failed) {
-        return error;
+    // A hook or a template may have swallowed the refusal that made it fail. It goes first, since an error is cut short.
+    record.faults.sort_by_cached_key(Error::to_string);
+    match refusals.first().or(record.faults.first()) {
+        Some(refusal) => Error::Program(format!("{refusal}\nAfter that: {said}")),
+        None => Error::Program(said),
     }
+}
+
+fn cause(environment: &Environment, reads: &Reads, report: &str) -> Error {
     // Masked before it is edited: a secret of several lines must still be whole.
     let report = environment.redactor.redact(report);
     let cause = namespace::disarm_text(&condensed(&report)).into_owned();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -22,14 +22,6 @@ const EXTENSIONS: [&str; 13] = [
 
 #[derive(Default)]
 pub struct Survey {
-    /// Files that hold SOPS ciphertext, in path order.
-    pub encrypted: Vec<PathBuf>,
-    /// Each `ref+sops://` path as it is spelled, and the file that has it.
-    pub sops_refs: Vec<(String, PathBuf)>,
-    /// Paths in the app's own files that lead out of its directory.
-    pub outward: Vec<String>,
-    /// Whether a file has a `ref+` that helmfile resolves without Tiphys.
-    pub fetches_secrets: bool,
     pub originals: Originals,
 }
 
@@ -75,22 +67,8 @@ impl Survey {
             survey.originals.add(text.as_bytes(), path, app);
             let has =
                 |needle: &str| memchr::memmem::find(text.as_bytes(), needle.as_bytes()).is_some();
-            if has("ref+sops://") {
-                survey
-                    .sops_refs
-                    .extend(sops_refs(&text).map(|spelled| (spelled, path.into())));
-            }
-            survey.fetches_secrets |=
-                has("ref+") && text.matches("ref+").count() > text.matches("ref+sops://").count();
             if crate::sops::may_be_encrypted(text.as_bytes()) {
-                survey.encrypted.push(path.into());
                 continue;
-            }
-            if path.starts_with(app) && has("../") {
-                survey.outward.extend(
-                    text.lines()
-                        .filter_map(|line| Some(line[line.find("../")?..].to_owned())),
-                );
             }
             if armed_reads.is_some() && has("readFile") {
                 reads.note(&text);
@@ -165,10 +143,4 @@ impl ReadFiles {
 fn is_chart_template(path: &Path, repo: &Path) -> bool {
     let mut above = path.ancestors().take_while(|dir| dir.starts_with(repo));
     above.any(|dir| dir.ends_with("templates") && dir.with_file_name("Chart.yaml").exists())
-}
-
-fn sops_refs(text: &str) -> impl Iterator<Item = String> {
-    static REF: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"ref\+sops://((?:\{\{.*?\}\}|[^ \t\r\n#?"'+])*)"#));
-    REF.captures_iter(text).map(|found| found[1].to_owned())
 }

@@ -107,6 +107,17 @@ fn downloads_are_installed_only_if_their_checksums_match() {
         "checksums.txt",
         "kustomize",
     );
+    let sops = format!("getsops/sops/releases/download/v{}", pinned("SOPS"));
+    let (name, digest) = (
+        format!("sops-v{}", pinned("SOPS")),
+        hex::encode(Sha256::digest("sops")),
+    );
+    mirror
+        .write(format!("{sops}/{name}.linux.{arch}"), "sops")
+        .write(
+            format!("{sops}/{name}.checksums.txt"),
+            format!("{digest}  {name}.linux.{arch}\n"),
+        );
     let download = |dir: &str| {
         let script = Cmd::new(tools::checkout("scripts/download-tools")).arg(mirror.join(dir));
         script.envs([
@@ -116,7 +127,7 @@ fn downloads_are_installed_only_if_their_checksums_match() {
     };
 
     download("good").ok();
-    for name in ["helm", "helm3", "helmfile", "kustomize"] {
+    for name in ["helm", "helm3", "helmfile", "kustomize", "sops"] {
         assert_eq!(
             std::fs::read_to_string(mirror.join("good").join(name)).unwrap(),
             name

@@ -108,3 +108,34 @@ fn aws_credentials_are_those_of_the_projects_role_and_only_if_allowed() {
     assert!(seen("trusted").starts_with("ASIA"));
     assert_eq!(Moto::shared().count("AssumeRole", "helmfile-values"), 1);
 }
+
+#[test]
+fn aws_credentials_without_a_role_fail_check_and_make_the_sidecar_warn() {
+    let repo = helmfile_repo(&one_release(""));
+    let bound = format!("{{role: 'arn:aws:iam::{}:role/bound'}}", Moto::ACCOUNT);
+    let config = |entry: &str| {
+        format!("awsCredentials: true\nprojects: {{default: {bound}, 'team-*': {entry}}}")
+    };
+    let check = |entry| {
+        repo.write("config.yaml", config(entry));
+        let command = crate::support::tiphys(["check"]).dir(&repo);
+        let command = command.envs(Moto::shared().env());
+        command.env("TIPHYS_CONFIG", "config.yaml").run()
+    };
+    check(&bound).ok();
+    let outcome = check("{}");
+    assert!(
+        !outcome.status.success() && outcome.stdout.contains("set projects.team-*.role"),
+        "{outcome:?}"
+    );
+
+    let sidecar = Sidecar::builder().envs(Moto::shared().env());
+    let sidecar = sidecar.config(&config("{}")).start();
+    let warnings = |project| {
+        sidecar
+            .generate(&App::new(&repo, ".").project(project))
+            .unwrap();
+        sidecar.metric("tiphys_warnings_total", &[("kind", "aws-credentials")])
+    };
+    assert_eq!([warnings("default"), warnings("team-a")], [0.0, 1.0]);
+}

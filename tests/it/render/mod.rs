@@ -1,14 +1,17 @@
 //! The pipeline, from a repository to objects.
 
 mod caches;
+mod causes;
 mod chart;
 mod credentials;
 mod faults;
+mod gateway;
 mod helmfile;
 mod migration;
 mod namespaces;
 mod parameters;
 mod secrets;
+mod stored;
 mod watching;
 
 use crate::support::{AgeKey, Helm, Key, KmsKey, Moto, Repo, RepoServer, Sidecar, assert_has};

@@ -1,7 +1,7 @@
 //! Encrypted files, wherever they are given to helm or helmfile.
 
 use super::{fails, helmfile_repo, one_release, with_age};
-use crate::support::{AgeKey, App, Key, Moto, Repo, Sidecar};
+use crate::support::{App, Key, Moto, Repo, Sidecar};
 
 #[test]
 fn a_value_file_is_recognised_by_its_content() {
@@ -137,32 +137,6 @@ fn ciphertext_is_never_deployed() {
             .unwrap()
             .config("app", "greeting"),
         lookalike
-    );
-}
-
-#[test]
-fn ref_sops_works_without_a_lasting_key_in_helmfile() {
-    let (kms, age) = (Moto::shared().create_key(), AgeKey::new());
-    let other = Moto::shared().create_key();
-    let values = r#"values: [{password: "ref+sops://secrets/{{ .Environment.Name }}.yaml#/db/password", greeting: '{{ env "SOPS_AGE_KEY" }}{{ env "SOPS_AGE_KEY_FILE" }}{{ env "AWS_SECRET_ACCESS_KEY" }}'}]"#;
-    let repo = helmfile_repo(&one_release(values));
-    repo.encrypted("secrets/default.yaml", "db: {password: hunter2}\n", &kms)
-        .encrypted("secrets/prod.yaml", "a: b\n", &other);
-    let sidecar = Sidecar::builder().envs(kms.env()).envs(age.env()).start();
-    let [first, second] = [(); 2].map(|()| sidecar.generate(&App::new(&repo, ".")).unwrap());
-    assert_eq!(first.secret("web", "password"), "hunter2");
-    let seen = first.config("web", "greeting");
-    assert!(
-        seen.starts_with("AGE-SECRET-KEY-") && seen.len() == 74,
-        "{seen}"
-    );
-    assert_ne!(seen, second.config("web", "greeting"));
-    assert_eq!(other.decrypts(), 0);
-
-    kms.disable();
-    fails(
-        sidecar.generate(&App::new(&repo, ".").param("cache", "false")),
-        &["secrets/default.yaml", "disabled"],
     );
 }
 

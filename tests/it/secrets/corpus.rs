@@ -2,7 +2,7 @@
 
 use secrecy::ExposeSecret;
 use serde_json::json;
-use tiphys::secrets::Form;
+use tiphys::secrets::{Form, Presented};
 
 use super::{corpus, corpus_session, corpus_text, helm_sees, open_as};
 use crate::support::{Cmd, Helm, Moto, Port, Repo, Server, assert_has, net, tiphys, tools};
@@ -228,35 +228,27 @@ fn files_open_however_an_editor_saved_them() {
 }
 
 #[test]
-fn sops_opens_a_rewrapped_file_with_the_throwaway_key_alone() {
+fn sops_opens_a_stand_in_with_the_answer_of_its_session_alone() {
     let session = corpus_session();
-    let identity = session.throwaway_identity();
     let directory = Repo::new();
+    directory.executable("gpg", "#!/bin/sh\ncat \"$0.key\"\n");
     for case in good_cases() {
-        let rewrapped = net::block_on(session.rewrap(&case.name, &case.bytes())).unwrap();
-        assert_eq!(
-            open_as(&session, &case.name, &rewrapped, Form::Native),
-            Ok(case.expected()),
-            "{}",
-            case.name
-        );
+        let bytes = case.bytes();
+        let copy = net::block_on(session.stand_in(&case.name, &bytes)).unwrap();
+        let asked = Presented::Pgp(format!("tiphys-{}", tiphys::digest::sha256(&bytes)));
+        let key = net::block_on(session.answer(&case.name, &copy, &asked));
+        directory.write("gpg.key", key.unwrap().unwrap().expose_secret());
         let sops = Cmd::tool("sops")
             .arg("decrypt")
-            .arg(directory.write(&case.name, &rewrapped).join(&case.name));
-        let outcome = sops.env("SOPS_AGE_KEY", identity.expose_secret()).run();
+            .arg(directory.write(&case.name, &copy).join(&case.name));
+        let outcome = sops.env("SOPS_GPG_EXEC", directory.join("gpg")).run();
         assert!(
             outcome.raw_stdout == case.expected(),
             "{}: {outcome:?}",
             case.name
         );
+        assert!(open_as(&corpus_session(), &case.name, &copy, Form::Native).is_err());
     }
-    let tampered = corpus_text("bad-removed-key.yaml");
-    let error = net::block_on(session.rewrap("s.yaml", tampered.as_bytes())).unwrap_err();
-    assert_has(&error.to_string(), &["MAC mismatch"]);
-    assert_ne!(
-        corpus_session().throwaway_identity().expose_secret(),
-        identity.expose_secret()
-    );
 }
 
 #[test]

@@ -5,56 +5,14 @@ use std::fs;
 use serde_json::json;
 
 use super::{PLAIN, corpus_text, decrypt};
-use crate::support::stand_in::{Answer, StandIn};
+use crate::support::stand_in::Vault;
 use crate::support::{AgeKey, App, Cmd, Key, Moto, Repo, Sidecar, assert_has, tools};
 
-const TOKEN: &str = "vault-token";
-
-struct Vault(StandIn);
-
 impl Vault {
-    fn start() -> Self {
-        Self(StandIn::start(|request, _| {
-            if request.header("x-vault-token") != TOKEN {
-                return Answer::Reply(403, json!({"errors": ["permission denied"]}).to_string());
-            }
-            let body = request.json();
-            let data = match body["plaintext"].as_str() {
-                Some(plaintext) => json!({"ciphertext": format!("vault:v1:{plaintext}")}),
-                None => json!({"plaintext": body["ciphertext"].as_str().unwrap()[9..]}),
-            };
-            Answer::Reply(200, json!({"data": data}).to_string())
-        }))
-    }
-
-    fn key(&self) -> String {
-        format!("{}/v1/transit/keys/app", self.0.url)
-    }
-
-    fn decrypts(&self) -> usize {
-        let requests = self.0.requests();
-        requests
-            .iter()
-            .filter(|request| request.path == "/v1/transit/decrypt/app")
-            .count()
-    }
-
     fn decrypt(&self, file: &str) -> Cmd {
         decrypt(file)
             .envs(self.env())
             .on_path("sops", tools::tool("sops"))
-    }
-}
-
-impl Key for Vault {
-    fn flags(&self) -> Vec<String> {
-        vec!["--hc-vault-transit".into(), self.key()]
-    }
-
-    fn env(&self) -> Vec<(String, String)> {
-        let mut env = Moto::shared().env();
-        env.push(("VAULT_TOKEN".into(), TOKEN.into()));
-        env
     }
 }
 
@@ -183,4 +141,32 @@ fn a_key_group_at_another_service_joins_a_local_one() {
             "group 2, age ",
         ],
     );
+}
+
+#[test]
+fn without_projects_the_token_goes_only_to_vault_addr() {
+    let (own, other) = (Vault::start(), Vault::start());
+    let (ours, theirs) = (own.encrypt("s.yaml", PLAIN), other.encrypt("s.yaml", PLAIN));
+    let attempt = |file: &str| {
+        own.decrypt(file)
+            .env("VAULT_ADDR", format!("{}/", own.0.url))
+    };
+    assert_eq!(attempt(&ours).ok(), PLAIN);
+    assert_has(&attempt(&theirs).err(), &["VAULT_ADDR", "otherKeys"]);
+    assert_eq!(other.decrypts(), 0);
+    let listed = json!({"projects": {"default": {"otherKeys": [other.key()]}}});
+    assert_eq!(
+        with_config(attempt(&theirs), &listed.to_string()).ok(),
+        PLAIN
+    );
+
+    let repo = Repo::new();
+    repo.chart("web").write("web/secrets.yaml", &theirs);
+    let sidecar = Sidecar::builder()
+        .envs(other.env())
+        .with(|command| command.on_path("sops", tools::tool("sops")))
+        .start();
+    sidecar.generate(&App::new(&repo, "web")).unwrap();
+    let strict = sidecar.generate(&App::new(&repo, "web").param("strict", "true"));
+    assert_has(&strict.unwrap_err(), &[&other.key(), "set VAULT_ADDR"]);
 }

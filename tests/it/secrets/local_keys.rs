@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{PLAIN, corpus, corpus_text, decrypt, open, scope, secrets};
-use crate::support::{AgeKey, Cmd, Key, assert_has, scratch};
+use crate::support::{AgeKey, App, Cmd, Key, Repo, Sidecar, assert_has, scratch};
 
 fn with_file(command: Cmd, path: &str, content: impl AsRef<[u8]>) -> Cmd {
     let path = command.home().join(path);
@@ -174,4 +174,30 @@ fn a_projects_keys_can_be_listed() {
         &["age keys in /nowhere/k: No such file"],
     );
     assert!(secrets.keys(&scope(&config.to_string(), "b")).is_empty());
+}
+
+#[test]
+fn a_gnupg_keyring_serves_local_commands_and_the_sidecar_says_how_to_export_it() {
+    let (home, empty) = (scratch(), scratch());
+    let gpg = |program: &str| Cmd::new(program).env("GNUPGHOME", home.path());
+    let import = gpg("gpg").args(["--batch", "--import"]);
+    import.arg(corpus("keys/pgp-cv25519.asc")).ok();
+    gpg("gpgconf").args(["--kill", "gpg-agent"]).ok();
+    fs::create_dir(empty.path().join("private-keys-v1.d")).unwrap();
+    let file = corpus_text("pgp-cv25519.yaml");
+    let local = |home: &std::path::Path| decrypt(&file).env("GNUPGHOME", home);
+    assert_eq!(local(home.path()).ok(), corpus_text("basic.yaml.expected"));
+    assert_has(&local(empty.path()).err(), &["No secret key"]);
+
+    let repo = Repo::new();
+    repo.chart("web").write("web/secrets.yaml", &file);
+    let sidecar = Sidecar::builder().env("GNUPGHOME", home.path()).start();
+    assert_has(
+        &sidecar.generate(&App::new(&repo, "web")).unwrap_err(),
+        &[
+            "only gpg reads this keyring",
+            "gpg --export-secret-keys",
+            "TIPHYS_PGP_KEY_FILES",
+        ],
+    );
 }

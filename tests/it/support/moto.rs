@@ -81,7 +81,12 @@ impl Moto {
 
     /// Any KMS action, which must succeed.
     pub fn kms(&self, action: &str, body: Value) -> Value {
-        let scope = format!("harness/20240101/{}/kms/aws4_request", Self::REGION);
+        self.call("kms", &format!("TrentService.{action}"), body)
+    }
+
+    /// Any action of a service that speaks JSON, which must succeed.
+    pub fn call(&self, service: &str, action: &str, body: Value) -> Value {
+        let scope = format!("harness/20240101/{}/{service}/aws4_request", Self::REGION);
         let request = net::http()
             .post(self.url())
             .header(
@@ -89,7 +94,7 @@ impl Moto {
                 format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0"),
             )
             .header("Content-Type", "application/x-amz-json-1.1")
-            .header("X-Amz-Target", format!("TrentService.{action}"))
+            .header("X-Amz-Target", action)
             .body(body.to_string());
         let (status, answer) = net::send(request).expect("moto answers");
         assert_eq!(status, 200, "{action}: {answer}");

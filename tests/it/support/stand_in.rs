@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::http_server::{HttpServer, Reply, Request};
-use super::{Moto, net};
+use super::{Key, Moto, net};
 
 impl Request {
     /// The AWS action.
@@ -61,7 +63,7 @@ impl Answer {
     pub fn error(status: u16, code: &str, message: &str) -> Self {
         Self::Reply(
             status,
-            serde_json::json!({"__type": code, "message": message}).to_string(),
+            json!({"__type": code, "message": message}).to_string(),
         )
     }
 }
@@ -131,4 +133,49 @@ fn ask_moto(request: &Request) -> Reply {
     }
     let (status, body) = net::send(forwarded.body(request.body.clone())).unwrap();
     Reply::new(status, body)
+}
+
+/// Vault's transit engine.
+pub struct Vault(pub StandIn);
+
+impl Vault {
+    pub const TOKEN: &str = "vault-token";
+
+    pub fn start() -> Self {
+        Self(StandIn::start(|request, _| {
+            if request.header("x-vault-token") != Self::TOKEN {
+                return Answer::Reply(403, json!({"errors": ["permission denied"]}).to_string());
+            }
+            let body = request.json();
+            let data = match body["plaintext"].as_str() {
+                Some(plaintext) => json!({"ciphertext": format!("vault:v1:{plaintext}")}),
+                None => json!({"plaintext": body["ciphertext"].as_str().unwrap()[9..]}),
+            };
+            Answer::Reply(200, json!({"data": data}).to_string())
+        }))
+    }
+
+    pub fn key(&self) -> String {
+        format!("{}/v1/transit/keys/app", self.0.url)
+    }
+
+    pub fn decrypts(&self) -> usize {
+        let requests = self.0.requests();
+        requests
+            .iter()
+            .filter(|request| request.path == "/v1/transit/decrypt/app")
+            .count()
+    }
+}
+
+impl Key for Vault {
+    fn flags(&self) -> Vec<String> {
+        vec!["--hc-vault-transit".into(), self.key()]
+    }
+
+    fn env(&self) -> Vec<(String, String)> {
+        let mut env = Moto::shared().env();
+        env.push(("VAULT_TOKEN".into(), Self::TOKEN.into()));
+        env
+    }
 }

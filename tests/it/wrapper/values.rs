@@ -222,3 +222,50 @@ fn a_set_file_list_takes_only_plain_files() {
     let objects = call("l={values.yaml} --server-side -f secrets.yaml").objects();
     assert_eq!(objects.secret("web", "password"), "hunter2-secret");
 }
+
+#[test]
+fn what_helm_secrets_would_give_to_vals_is_refused() {
+    let key = AgeKey::new();
+    let repo = checkout(&key);
+    repo.write(
+        "app/refs.yaml",
+        "password: ref+awssecrets://db#/password\r\n",
+    )
+    .write("app/plain.yaml", "greeting: hi # not ref+echo://this\n");
+    let call =
+        |flags: &str| wrapper(Helm::V4, &repo, &format!("template web . {flags}")).envs(key.env());
+    let vals = |flags: &str| call(flags).env("HELM_SECRETS_BACKEND", "vals");
+    for (flags, place) in [
+        ("-f refs.yaml", "refs.yaml"),
+        ("-f secrets://refs.yaml", "refs.yaml"),
+        ("--set password=ref+echo://it", "--set"),
+        (
+            "--set-file password=secrets+literal://ref+echo://it",
+            "--set-file",
+        ),
+    ] {
+        assert_has(
+            &vals(flags).err(),
+            &[place, "HELM_SECRETS_BACKEND", "resolve-refs"],
+        );
+        assert!(
+            call(flags)
+                .objects()
+                .secret("web", "password")
+                .starts_with("ref+")
+        );
+    }
+    assert_has(
+        &call("-f secrets://vals!refs.yaml").err(),
+        &["resolve-refs"],
+    );
+
+    let evaluating = |flags| vals(flags).env("HELM_SECRETS_EVALUATE_TEMPLATES", "True");
+    for flags in ["-f plain.yaml", "-f secrets://secrets.yaml"] {
+        assert_eq!(evaluating(flags).ok(), call(flags).ok());
+    }
+    repo.write("app/values.yaml", "password: ref+awssecrets://db\n");
+    let outcome = evaluating("").run();
+    assert_eq!(outcome.stdout, "");
+    assert_has(&outcome.err(), &["a manifest holds a ref+"]);
+}

@@ -10,7 +10,7 @@ pub use template::{Job, Plan};
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
@@ -19,12 +19,15 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::environment::Environment;
+use super::gateway::Gateway;
 use super::namespace;
 use crate::helm::Invocation;
 use crate::helm::call::{self, Reply};
-use crate::process::Access;
+use crate::process::{Access, Output};
 use crate::request::values::Loader;
 use crate::request::{Error, Target};
+use crate::secrets::Presented;
 use crate::source::templater::Templater;
 use crate::source::{Context, Programs};
 use crate::task::lock;
@@ -41,6 +44,9 @@ const MAX_CALLS: usize = 128;
 /// Releases whose inputs wait in memory for helm. helmfile waits beyond that.
 const MAX_WAITING: usize = 64;
 
+/// Bytes in a PGP message that holds a data key.
+const MAX_MESSAGE: u64 = 64 << 10;
+
 pub struct Broker {
     target: Arc<Target>,
     loader: Loader,
@@ -50,11 +56,12 @@ pub struct Broker {
     token: String,
     /// helmfile's sandbox, which a call that is made in its place gets too.
     access: Option<Access>,
+    gateway: Arc<Gateway>,
     plan: OnceLock<Plan>,
     waiting: Arc<Semaphore>,
     /// Bytes of manifests so far.
     output: Arc<AtomicUsize>,
-    prefetch: Mutex<decrypt::Prefetch>,
+    prefetch: decrypt::Prefetch,
     ledger: Mutex<Ledger>,
 }
 
@@ -85,7 +92,7 @@ impl Broker {
     pub fn new(
         context: &Context,
         templater: Templater,
-        access: Option<Access>,
+        environment: &Environment,
     ) -> Result<Arc<Self>, Error> {
         let mut token = [0; 16];
         getrandom::fill(&mut token).map_err(|error| {
@@ -98,11 +105,12 @@ impl Broker {
             programs: context.programs.clone(),
             namespace_reads: Arc::default(),
             token: hex::encode(token),
-            access,
+            access: environment.access.clone(),
+            gateway: environment.gateway.clone(),
             plan: OnceLock::new(),
             waiting: Arc::new(Semaphore::new(MAX_WAITING)),
             output: Arc::default(),
-            prefetch: Mutex::default(),
+            prefetch: decrypt::Prefetch::default(),
             ledger: Mutex::default(),
         }))
     }
@@ -123,21 +131,46 @@ impl Broker {
             .filter_map(|rest| rest.split_once(']')?.0.parse().ok())
     }
 
-    /// Says what to add to helmfile's releases, and which files in the repository are encrypted.
-    pub fn start(&self, plan: Plan, encrypted: Vec<PathBuf>) {
+    /// Says what to add to helmfile's releases.
+    pub fn start(&self, plan: Plan) {
         let _ = self.plan.set(plan);
-        lock(&self.prefetch).candidates = encrypted;
+    }
+
+    /// Runs helmfile, and again for as long as the gateway can mend what its sops failed on.
+    pub async fn run(
+        &self,
+        environment: &Environment,
+        args: Vec<String>,
+        whole_stderr: bool,
+    ) -> Result<Output, Error> {
+        let earlier = lock(&self.ledger).jobs.len();
+        let printed = self.output.load(Ordering::Relaxed);
+        let holds_keys = self
+            .gateway
+            .is_bypassed(&|name| environment.get(name).map(Into::into));
+        loop {
+            let output = environment.helmfile(args.clone(), whole_stderr).await?;
+            self.gateway.settle(holds_keys).await;
+            let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+            if output.status.success() || !Box::pin(self.gateway.mend(&stderr)).await? {
+                return Ok(output);
+            }
+            lock(&self.ledger).jobs.truncate(earlier);
+            self.output.store(printed, Ordering::Relaxed);
+        }
     }
 
     pub fn take_ledger(&self) -> Ledger {
         std::mem::take(&mut lock(&self.ledger))
     }
 
-    /// Serves until it is dropped, which ends the calls in progress.
+    /// Serves, with the gateway, until it is dropped, which ends the calls in progress.
     pub async fn serve(self: &Arc<Self>, listener: UnixListener) -> Result<Infallible, Error> {
         let mut calls = JoinSet::new();
+        let mut endpoint = Box::pin(self.gateway.serve());
         loop {
             tokio::select! {
+                never = &mut endpoint => return Ok(never),
                 accepted = listener.accept(), if calls.len() < MAX_CALLS => {
                     let (stream, _) = accepted.map_err(|cause| Error::Io("accept a helm call", cause))?;
                     calls.spawn(self.clone().converse(stream));
@@ -159,6 +192,21 @@ impl Broker {
                     b"Error: this helm call does not belong to the request\n",
                 )
                 .await;
+        }
+        let key = match args.as_slice() {
+            [program, body] if program == call::AGE_PROGRAM => Some(Presented::Age(body.clone())),
+            [program] if program == call::GPG_PROGRAM => {
+                let message = caller.read("/dev/stdin", MAX_MESSAGE).await;
+                let message = message.map_err(std::io::Error::other)?;
+                Some(Presented::Pgp(String::from_utf8_lossy(&message).into()))
+            }
+            _ => None,
+        };
+        if let Some(key) = key {
+            return match Box::pin(self.gateway.unwrap(key)).await {
+                Some(answer) => caller.exit(0, &answer, b"").await,
+                None => caller.exit(1, b"", b"").await,
+            };
         }
         let answer = match args.split_first() {
             Some((first, args)) if first == call::KUSTOMIZE_COMMAND => {

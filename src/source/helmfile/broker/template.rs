@@ -38,8 +38,6 @@ pub struct Plan {
     pub originals: Originals,
     /// Whether reads of the namespace are being rewritten.
     pub namespace_is_open: bool,
-    /// Whether helmfile may fetch secrets that Tiphys never sees decrypted.
-    pub fetches_secrets: bool,
 }
 
 /// One release of the helmfile, being rendered.
@@ -107,14 +105,7 @@ impl Broker {
         }
 
         snapshot.place = place;
-        snapshot.masks_all = self.plan.get().is_some_and(|plan| plan.fetches_secrets);
-        let templater = self.templater.clone();
-        let reenters = snapshot.place.as_ref().is_some_and(|place| place.reenters);
-        let rendering = (!reenters).then(|| self.loader.rendering());
-        let render = async move {
-            let _rendering = rendering;
-            templater.render(snapshot).await
-        };
+        let render = self.render(snapshot);
         if !own {
             return Ok(Answer::Print(Bytes::copy_from_slice(
                 render.await?.as_bytes(),
@@ -145,6 +136,23 @@ impl Broker {
         Ok(Answer::Print(
             format!("\n{}{}\n", self.marker(), jobs.len() - 1).into(),
         ))
+    }
+
+    /// What helmfile read decides how a failure is told.
+    fn render(&self, mut order: Order) -> impl Future<Output = Result<Manifests, Error>> + use<> {
+        let (templater, gateway) = (self.templater.clone(), self.gateway.clone());
+        let (files, inputs) = (gateway.files.clone(), order.inputs.clone());
+        order.masks_all = Some(Box::new(move || gateway.missed_secrets()));
+        let reenters = order.place.as_ref().is_some_and(|place| place.reenters);
+        let rendering = (!reenters).then(|| self.loader.rendering());
+        async move {
+            // In this order the files are freed before the release stops counting as rendering.
+            let (_rendering, inputs) = (rendering, inputs);
+            match templater.render(order).await {
+                Err(error) => Err(files.blame(error, inputs).await),
+                rendered => rendered,
+            }
+        }
     }
 
     fn place(&self, caller: &Caller, call: &Invocation) -> Result<InPlace, Error> {

@@ -1,15 +1,18 @@
 //! One request's decryptions.
 
+mod gateway;
+
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::FutureExt;
-use secrecy::{SecretSlice, SecretString};
+use secrecy::SecretSlice;
 
 use super::error::Error;
-use super::keys::{Keys, Locked, Throwaway, Unlocked};
+use super::keys::{Keys, Locked, Unlocked};
 use super::redact::Redactor;
-use crate::config::{Limits, Scope};
+use super::sops_bounds;
+use crate::config::Scope;
 use crate::sops::{self, Decrypted, File, Metadata, WrappedKey};
 use crate::task::{Flights, blocking, lock};
 use crate::telemetry::{Phase, metrics};
@@ -37,7 +40,6 @@ struct Decryptions {
     keys: Arc<Keys>,
     scope: Scope,
     redactor: Redactor,
-    throwaway: OnceLock<Throwaway>,
     data_keys: Flights<KeyGroups, Option<Result<Arc<Unlocked>, Locked>>>,
     state: Mutex<Ledger>,
 }
@@ -49,6 +51,8 @@ type KeyGroups = (usize, Vec<Vec<WrappedKey>>);
 struct Ledger {
     opened: BTreeSet<Opened>,
     lookalikes: BTreeSet<String>,
+    /// Audit lines of refusals and reads, each of which is logged once.
+    logged: BTreeSet<[String; 2]>,
 }
 
 /// A file that was decrypted, and the key that opened it.
@@ -66,7 +70,6 @@ impl Session {
             keys,
             scope: scope.clone(),
             redactor: Redactor::default(),
-            throwaway: OnceLock::new(),
             data_keys: Flights::default(),
             state: Mutex::default(),
         }))
@@ -82,7 +85,7 @@ impl Session {
         let Some(file) = self.parse(name, bytes).await.map_err(damaged(name))? else {
             return Ok(None);
         };
-        let write = move |_: &File, decrypted: &Decrypted| match form {
+        let write = move |decrypted: &Decrypted| match form {
             Form::Values => decrypted.values(),
             Form::Native => decrypted.native(),
         };
@@ -110,33 +113,6 @@ impl Session {
         }
     }
 
-    /// The verified file with its data key wrapped for `throwaway_identity` instead. This session still opens the result.
-    pub async fn rewrap(&self, name: &str, bytes: &[u8]) -> Result<Vec<u8>, Error> {
-        let file = self.parse(name, bytes).await.map_err(damaged(name))?;
-        let file = file.ok_or_else(|| Error::NotEncrypted(name.to_owned()))?;
-        let unlocked = self.unlock(name, &file).await?;
-        let (recipient, enc) = self
-            .throwaway()
-            .wrap(&unlocked.data_key)
-            .map_err(damaged(name))?;
-        let key = WrappedKey::Age {
-            recipient: recipient.clone(),
-            enc: enc.clone(),
-        };
-        let write = move |file: &File, _: &Decrypted| file.with_age_key(&recipient, &enc);
-        let rewrapped = self
-            .verify(name, file, bytes.len(), unlocked.clone(), write)
-            .await?;
-        let known = async { Ok(unlocked) };
-        let _ = self.0.data_keys.once((1, vec![vec![key]]), known).await;
-        Ok(rewrapped)
-    }
-
-    /// An age identity that lives as long as this session.
-    pub fn throwaway_identity(&self) -> SecretString {
-        self.throwaway().identity()
-    }
-
     /// Knows every value decrypted so far, and later ones.
     pub fn redactor(&self) -> Redactor {
         self.0.redactor.clone()
@@ -154,16 +130,6 @@ impl Session {
 
     fn state(&self) -> MutexGuard<'_, Ledger> {
         lock(&self.0.state)
-    }
-
-    fn throwaway(&self) -> &Throwaway {
-        self.0.throwaway.get_or_init(|| {
-            let throwaway = Throwaway::generate();
-            self.0
-                .redactor
-                .add(secrecy::ExposeSecret::expose_secret(&throwaway.identity()));
-            throwaway
-        })
     }
 
     async fn parse(&self, name: &str, bytes: &[u8]) -> Result<Option<File>, sops::Error> {
@@ -190,7 +156,9 @@ impl Session {
             .progress
             .step(Phase::Decrypt, format!("unwrapping the data key of {name}"));
         self.data_key(file.metadata()).await.map_err(|cause| {
-            if let Some(key) = &cause.refused_key {
+            if let Some(key) = &cause.refused_key
+                && self.state().logged.insert([name.into(), key.clone()])
+            {
                 metrics::refusal("policy");
                 self.audit(name, key, "decryption refused");
             }
@@ -206,7 +174,7 @@ impl Session {
         file: File,
         size: usize,
         unlocked: Arc<Unlocked>,
-        write: impl FnOnce(&File, &Decrypted) -> Result<T, sops::Error> + Send + 'static,
+        write: impl FnOnce(&Decrypted) -> Result<T, sops::Error> + Send + 'static,
     ) -> Result<T, Error> {
         let scope = &self.0.scope;
         let _step = scope
@@ -221,7 +189,7 @@ impl Session {
                 .state()
                 .lookalikes
                 .extend(decrypted.lookalikes().iter().cloned());
-            write(&file, &decrypted)
+            write(&decrypted)
         });
         let output = output.await.map_err(damaged(name))?;
         let opened = Opened {
@@ -238,13 +206,6 @@ impl Session {
         let scope = &self.0.scope;
         let (project, app, revision) = (&scope.project, &scope.app, &scope.revision);
         tracing::info!(audit = true, project, app, revision, file, key, "{event}");
-    }
-}
-
-pub(super) fn sops_bounds(limits: &Limits) -> sops::Bounds {
-    sops::Bounds {
-        size: limits.sops_file_size,
-        depth: limits.sops_depth,
     }
 }
 
