@@ -17,7 +17,6 @@ pub fn run(args: &[OsString]) -> Option<ExitCode> {
     let command = match Path::new(args.first()?).file_name()?.to_str()? {
         "helm" => None,
         "kustomize" => Some(call::KUSTOMIZE_COMMAND.into()),
-        call::NAMESPACE_PROGRAM => Some(call::NAMESPACE_COMMAND.into()),
         call::AGE_PROGRAM => return for_sops(age_plugin),
         call::GPG_PROGRAM => return for_sops(|socket, env| gpg(socket, &args[1..], env)),
         _ => return None,

@@ -13,13 +13,6 @@ pub const SOCKET_VARIABLE: &str = "TIPHYS_BROKER";
 /// The variable that holds the request's token.
 pub const TOKEN_VARIABLE: &str = "TIPHYS_BROKER_TOKEN";
 
-/// The shim's second name, under which helmfile templates ask for the destination namespace. It is
-/// a number because a template can spell one without quotes, which could break the YAML around it.
-pub const NAMESPACE_PROGRAM: &str = "8474970062637";
-
-/// The subcommand that a call to [`NAMESPACE_PROGRAM`] arrives as.
-pub const NAMESPACE_COMMAND: &str = "tiphys-namespace";
-
 /// The subcommand that a call to the shim under the name `kustomize` arrives as.
 pub const KUSTOMIZE_COMMAND: &str = "tiphys-kustomize";
 

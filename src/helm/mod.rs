@@ -1,9 +1,11 @@
 //! helm's command lines, and how one travels from the shim to the broker.
 
+mod assignment;
 pub mod call;
 mod invocation;
 mod setting;
 
+pub use assignment::{Assignment, SET_FLAGS, Step, steps};
 pub use invocation::{Invocation, Word, split_list};
 pub use setting::{escape_key, escape_text, escape_typed, split_settings, unsplit_files};
 

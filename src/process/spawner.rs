@@ -70,6 +70,11 @@ impl Spawner {
         self.parts.clone()
     }
 
+    /// Whether a program that is given a watch is likely to be watched.
+    pub fn watches(&self) -> bool {
+        self.watches && listener::is_possible()
+    }
+
     /// Keeps the keys and credentials that `config` names from programs, wherever they lie.
     pub fn hide(&self, config: &Config) {
         if let Some(grants) = &self.grants {
@@ -107,7 +112,7 @@ impl Spawner {
 
     async fn supervised(&self, command: Command, limit: u64, claim: &Claim) -> io::Result<Output> {
         if let Some(watch) = &command.watch
-            && !(self.watches && listener::is_possible())
+            && !self.watches()
         {
             watch.lose(Unfit::Unwatched);
         }

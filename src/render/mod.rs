@@ -1,6 +1,7 @@
 //! One request, from an unpacked repository to manifests.
 
 mod detect;
+mod doubts;
 mod failure;
 mod repeats;
 
@@ -19,8 +20,8 @@ use crate::request::parameters::{self, Announcement};
 use crate::request::values::Loader;
 use crate::request::{App, Error, Parameters, Request, Target};
 use crate::secrets::{Opened, Redactor, Secrets};
-use crate::source::{Context, Detected, Programs, Tools};
-use crate::task::blocking;
+use crate::source::{Context, Detected, Notes, Programs, Tools};
+use crate::task::{blocking, lock};
 use crate::telemetry::{Phase, Warning, metrics};
 use crate::workspace::{Tree, Workspace};
 use repeats::Answered;
@@ -36,6 +37,8 @@ pub struct Rules {
     pub detect_refresh: bool,
     /// [`Rendered::reads`] is wanted.
     pub list_reads: bool,
+    /// [`Notes::unfired_hooks`] is wanted.
+    pub list_hooks: bool,
 }
 
 impl Rules {
@@ -45,6 +48,7 @@ impl Rules {
         user_logins: false,
         detect_refresh: true,
         list_reads: false,
+        list_hooks: false,
     };
 
     /// For a person's command, which may ask for the sidecar's confinement.
@@ -54,6 +58,7 @@ impl Rules {
             user_logins: !sandbox,
             detect_refresh: false,
             list_reads: true,
+            list_hooks: false,
         }
     }
 }
@@ -68,6 +73,8 @@ pub struct Rendered {
     pub opened: Vec<Opened>,
     /// What is doubtful about the app, masked.
     pub warnings: Vec<Warning>,
+    /// What its source has learnt.
+    pub notes: Notes,
     /// Knows their values.
     pub redactor: Redactor,
     /// What it read of the repository; `None` is unknown, so anything.
@@ -112,6 +119,12 @@ impl Renderer {
             spawner,
             aws,
         })
+    }
+
+    /// The same, but it also asks helmfile for [`Notes::unfired_hooks`].
+    pub fn listing_hooks(mut self) -> Self {
+        self.rules.list_hooks = true;
+        self
     }
 
     /// The settings that it was made with.
@@ -186,6 +199,8 @@ impl Renderer {
             releases: &self.releases,
             aws: &self.aws,
             ask_pass: request.ask_pass,
+            list_hooks: self.rules.list_hooks,
+            notes: Default::default(),
             target: Arc::new(target),
         };
         let redactor = secrets.redactor();
@@ -198,11 +213,16 @@ impl Renderer {
         }
         self.answered
             .add(context.target.app.fingerprint(&request.path));
+        let mut notes = std::mem::take(&mut *lock(&context.notes));
+        if let Some(Err(cause)) = &mut notes.unfired_hooks {
+            *cause = failure::presentable(cause, &redactor, workspace);
+        }
         Ok(Rendered {
             source,
             objects,
             opened: secrets.opened(),
             reads: workspace.watch().reads(),
+            notes,
             warnings,
             redactor,
         })
@@ -273,6 +293,7 @@ async fn objects(context: &Context<'_>) -> Result<(Detected, Vec<Object>), Error
     let parameters = &target.parameters;
     let source = detect::source(target.tree(), &target.dir, &target.app, parameters)?;
     parameters.check_for(source.kind(), &source.reason())?;
+    doubts::about_source(target, &source);
     let outputs = source.render(context).await?;
 
     let progress = &target.scope.progress;
@@ -282,7 +303,7 @@ async fn objects(context: &Context<'_>) -> Result<(Detected, Vec<Object>), Error
         api_rewrites: rewrites
             .map(|(old, new)| (old.trim().into(), new.trim().into()))
             .collect(),
-        allow_empty: *parameters.allow_empty,
+        allow_empty: *parameters.allow_empty || lock(&context.notes).is_switched_off,
         allow_ciphertext: *parameters.allow_ciphertext,
         lookalikes: context.loader.secrets.lookalikes(),
         server_side_apply_large: *parameters.server_side_apply_large,
@@ -295,6 +316,7 @@ async fn objects(context: &Context<'_>) -> Result<(Detected, Vec<Object>), Error
         manifest::finish(&texts, &options)
     });
     let objects = objects.await?;
+    doubts::about_objects(target, &objects);
     target.check_output_size(objects.iter().map(|object| object.text().len()).sum())?;
     Ok((source, objects))
 }

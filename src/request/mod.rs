@@ -5,6 +5,7 @@ mod app;
 mod error;
 mod overrides;
 pub mod parameters;
+mod precedence;
 mod target;
 pub mod values;
 pub mod variables;

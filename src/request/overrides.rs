@@ -1,7 +1,10 @@
 //! The `set`, `set-string` and `images` parameters, as helm's flags.
 
+use super::precedence::Settings;
 use super::{Error, Target};
 use crate::helm::{self, Invocation};
+use crate::release::Input;
+use crate::telemetry::Warnings;
 
 struct Override {
     parameter: &'static str,
@@ -14,7 +17,11 @@ struct Override {
 
 /// What the Application sets in its releases' values.
 #[derive(Default)]
-pub struct Overrides(Vec<Override>);
+pub struct Overrides {
+    settings: Vec<Override>,
+    /// The arguments of flags that are the app's own too, and so come after its value files.
+    own_flags: Vec<String>,
+}
 
 impl Overrides {
     /// Those of `target`'s parameters.
@@ -49,16 +56,62 @@ impl Overrides {
             let image = image.filter(|image| !image.is_empty());
             add("images", key, "set-string", image.map(helm::escape_text));
         }
-        // The last flag wins: images over the rest, and a release's own setting over one for all.
+        // The last wins: images over the rest, and a release's own setting over one for all.
         settings.sort_by_key(|setting| (setting.parameter == "images", setting.release.is_some()));
-        Self(settings)
+        Self {
+            settings,
+            own_flags: Vec::new(),
+        }
     }
 
-    /// Adds those that apply to `release` to its flags.
-    pub fn apply(&self, release: &str, flags: &mut Invocation) {
+    /// The same, for an app whose options add `--set` flags with these arguments.
+    pub fn after(self, own_flags: Vec<String>) -> Self {
+        Self { own_flags, ..self }
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.settings.is_empty()
+    }
+
+    /// Adds the app's `files`, and those of these that apply to `release`, to its flags and inputs,
+    /// each so that it wins over all before it.
+    pub fn apply(
+        &self,
+        release: &str,
+        (flags, inputs): (&mut Invocation, &mut Vec<Input>),
+        files: Vec<Input>,
+        warnings: &Warnings,
+    ) {
+        let mut settings = Settings { flags, inputs };
+        let (set_files, files): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| file.key.is_some());
+        for file in files {
+            let name = file.name.clone();
+            if !settings.push_file(file, &self.own_flags) {
+                let message = format!(
+                    "Tiphys cannot read {name} as YAML, so the `set:` of release {release} wins over it; simplify the file"
+                );
+                warnings.add("value-file", message);
+            }
+        }
         let applies = |setting: &&Override| setting.release.as_ref().is_none_or(|it| it == release);
-        for (flag, value) in self.0.iter().filter(applies).flat_map(|it| &it.flag) {
-            flags.push(flag, Some(value));
+        for setting in self.settings.iter().filter(applies) {
+            let path = helm::escape_key(split_key(&setting.key).1);
+            let is_its = |file: &&Input| file.key.as_ref() == Some(&setting.key);
+            if let Some((flag, value)) = &setting.flag {
+                settings.make_way(flag, &path);
+                settings.flags.push(flag, Some(value));
+            } else if let Some(file) = set_files.iter().find(is_its)
+                && setting.parameter == "set-file"
+            {
+                settings.make_way("set-file", &path);
+                let key = Some(path);
+                settings.inputs.push(Input {
+                    key,
+                    ..file.clone()
+                });
+            }
         }
     }
 
@@ -69,7 +122,7 @@ impl Overrides {
             key,
             release,
             ..
-        } in &self.0
+        } in &self.settings
         {
             if let Some(release) = release.as_deref().filter(|name| !rendered.contains(name)) {
                 return Err(Error::Input(format!(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{App, Error, Parameters};
 use crate::config::Scope;
-use crate::workspace::{PathError, Tree, Workspace};
+use crate::workspace::{PathError, Tree, Workspace, lexical};
 
 /// An app in its workspace.
 pub struct Target {
@@ -19,6 +19,9 @@ pub struct Target {
     pub workspace: Arc<Workspace>,
     /// Its directory in the workspace, without links.
     pub dir: PathBuf,
+    /// Where the workspace's copy begins in the repository: below its root, if Argo CD has narrowed
+    /// the upload to the app's `manifest-generate-paths`.
+    upload: PathBuf,
 }
 
 impl Target {
@@ -30,7 +33,15 @@ impl Target {
         workspace: &Arc<Workspace>,
         path: &Path,
     ) -> Result<Self, Error> {
+        let source = app.env.get("ARGOCD_APP_SOURCE_PATH").unwrap_or_default();
+        let (source, below) = (
+            lexical(source.trim_start_matches('/').as_ref()),
+            lexical(path),
+        );
+        let upload = source.ancestors().nth(below.iter().count());
+        let upload = upload.filter(|_| source.ends_with(&below));
         let mut target = Self {
+            upload: upload.map(Into::into).unwrap_or_default(),
             scope,
             app,
             parameters,
@@ -50,15 +61,33 @@ impl Target {
     /// `/` means the repository's root.
     pub fn confine(&self, path: &Path) -> Result<PathBuf, Error> {
         let repo = self.workspace.repo();
-        let joined = path
-            .strip_prefix("/")
-            .map_or_else(|_| self.dir.join(path), |below| repo.join(below));
+        let joined = match path.strip_prefix("/") {
+            Ok(below) => repo.join(self.uploaded(below)?),
+            Err(_) => self.dir.join(path),
+        };
         match self.tree().resolve(&joined) {
             Ok(resolved) if resolved.starts_with(&repo) => Ok(resolved),
             Ok(_) | Err(PathError::Outside(_)) => {
                 Err(PathError::Outside(path.display().to_string()).into())
             }
             Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A path from the repository's root, as one from the top of the upload.
+    fn uploaded(&self, path: &Path) -> Result<PathBuf, Error> {
+        let spelled = path.strip_prefix(".").unwrap_or(path);
+        if let Ok(below) = spelled.strip_prefix(&self.upload) {
+            return Ok(below.into());
+        }
+        match lexical(path).strip_prefix(&self.upload) {
+            Ok(below) => Ok(below.into()),
+            Err(_) => Err(Error::Input(format!(
+                "/{} is outside {}, which is all that Argo CD has sent; add it to the Application's \
+                 argocd.argoproj.io/manifest-generate-paths",
+                path.display(),
+                self.upload.display()
+            ))),
         }
     }
 

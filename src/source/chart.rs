@@ -37,7 +37,6 @@ pub async fn render(context: &Context<'_>, resolve_refs: ResolveRefs) -> Result<
     if *parameters.skip_tests {
         flags.push("skip-tests", None);
     }
-    overrides.apply(name, &mut flags);
 
     target.scope.progress.release_found();
     let (added, chart) = tokio::join!(values(target, loader), chart(target, loader, &templater));
@@ -45,8 +44,15 @@ pub async fn render(context: &Context<'_>, resolve_refs: ResolveRefs) -> Result<
         added?,
         chart.map_err(|error| error.in_release(name, &shown))?,
     );
-    let order = Order {
+    let mut inputs = Vec::new();
+    overrides.apply(
+        name,
+        (&mut flags, &mut inputs),
         added,
+        &target.scope.warnings,
+    );
+    let order = Order {
+        added: inputs,
         ..Order::new(Some(name), shown, chart, flags)
     };
     let order = match *parameters.resolve_refs {
@@ -96,6 +102,7 @@ async fn values(target: &Target, loader: &Loader) -> Result<Vec<Input>, Error> {
     if !parameters.value_files.own {
         values.extend(default_values(target, loader).await?);
     }
+    warn_of_unused_secrets(target, &values);
     if let Some(text) = &parameters.values.0 {
         let inline = Input {
             name: "the values parameter".into(),
@@ -105,6 +112,26 @@ async fn values(target: &Target, loader: &Loader) -> Result<Vec<Input>, Error> {
         values.extend(loader.decrypt(vec![inline]).await?);
     }
     Ok(values)
+}
+
+fn warn_of_unused_secrets(target: &Target, used: &[Input]) {
+    let path = target.dir.join("secrets.yaml");
+    let (tree, name) = (target.tree(), target.tree().display(&path));
+    let real = tree.resolve(&path).map(|real| tree.display(&real));
+    let is_it =
+        |input: &Input| input.name == name || real.as_ref().is_ok_and(|it| *it == input.name);
+    let Some(bytes) = target.read(&path).ok().filter(|_| !used.iter().any(is_it)) else {
+        return;
+    };
+    let advice = if crate::text::decode(&bytes).trim().is_empty() {
+        "is empty; restore it from git, or remove it"
+    } else if !crate::secrets::is_encrypted(&bytes) {
+        "is not encrypted, so it is not used; encrypt it, or list it in value-files"
+    } else {
+        "is not used, because value-files leaves it out; list it there, or rename it"
+    };
+    let message = format!("{name} {advice}");
+    target.scope.warnings.add("secrets-file", message);
 }
 
 async fn default_values(target: &Target, loader: &Loader) -> Result<Vec<Input>, Error> {

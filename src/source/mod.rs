@@ -12,8 +12,9 @@ mod tools;
 pub use programs::Programs;
 pub use tools::Tools;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::aws::Aws;
 use crate::manifest::Origin;
@@ -38,6 +39,34 @@ pub struct Context<'a> {
     pub aws: &'a Aws,
     /// How to get the app's git password.
     pub ask_pass: Option<AskPass>,
+    /// Whether [`Notes::unfired_hooks`] is wanted.
+    pub list_hooks: bool,
+    /// Where a source leaves what it has learnt.
+    pub notes: Mutex<Notes>,
+}
+
+/// What a source has learnt besides its manifests.
+#[derive(Clone, Default)]
+pub struct Notes {
+    /// How often helmfile was asked, which is more than once if the namespace had to be found out.
+    pub runs: usize,
+    /// Whether the selected releases are all switched off, and the app's options allow that.
+    pub is_switched_off: bool,
+    /// If they were asked for: those of the app's releases, or `Err` if helmfile would not say.
+    pub unfired_hooks: Option<Result<BTreeSet<UnfiredHook>, String>>,
+}
+
+/// A helmfile's hook for an event that no render has.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnfiredHook {
+    /// The state file, relative to the repository.
+    pub file: String,
+    /// The line, if only one names the event.
+    pub line: Option<usize>,
+    /// `None` for a hook of the whole file.
+    pub release: Option<String>,
+    /// The event.
+    pub event: String,
 }
 
 /// What an app's directory holds.

@@ -11,7 +11,7 @@ use crate::helm::{self, Invocation};
 use crate::release::{self, InPlace, Input, Manifests, Release};
 use crate::repositories::Wanted;
 use crate::request::values::Loader;
-use crate::request::{Error, Target};
+use crate::request::{Error, Overrides, Target};
 use crate::secrets::{Form, Redactor};
 use crate::task::blocking;
 use crate::workspace::Kind;
@@ -27,6 +27,8 @@ pub struct Order {
     pub inputs: Vec<Input>,
     /// The Application's value files, decrypted already.
     pub added: Vec<Input>,
+    /// Its other settings, if they are still to be added.
+    pub overrides: Option<Arc<Overrides>>,
     /// Where helm must run, if it reads or writes more than its inputs.
     pub place: Option<InPlace>,
     /// Says, once it has failed, whether any of its values could be a secret that Tiphys never saw. May block.
@@ -47,6 +49,7 @@ impl Order {
             flags,
             inputs: Vec::new(),
             added: Vec::new(),
+            overrides: None,
             place: None,
             masks_all: None,
         }
@@ -120,12 +123,18 @@ impl Templater {
                 self.loader.decrypt(order.inputs),
                 self.open_chart(&order.shown, order.chart)
             );
-            let release = Release {
+            let mut release = Release {
                 name: order.name,
-                inputs: [inputs?, order.added].concat(),
+                inputs: inputs?,
                 chart: chart?,
                 flags: order.flags,
             };
+            if let Some(overrides) = order.overrides {
+                let own = (&mut release.flags, &mut release.inputs);
+                overrides.apply(&label, own, order.added, &self.target.scope.warnings);
+            } else {
+                release.inputs.extend(order.added);
+            }
             let rendered = match &order.place {
                 Some(place) => self.releases.render_for(place, &release).await,
                 None => self.releases.render(&release).await,

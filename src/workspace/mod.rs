@@ -6,10 +6,12 @@
 //!   private/                         only what is granted path by path
 //! ```
 
+mod journal;
 mod remove;
 mod tree;
 mod unpack;
 
+pub use journal::Journal;
 pub use remove::clear_leftovers;
 pub use tree::{Kind, PathError, Tree, lexical};
 pub use unpack::{Quota, UnpackError, unpack};

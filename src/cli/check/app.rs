@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::hooks;
+use serde_json::json;
+
 use super::report::{Findings, Topic};
 use crate::cli::local::{LocalApp, Masker, RenderedSource};
 use crate::manifest::{Content, Identity, Node, Object};
-use crate::source::Detected;
+use crate::source::Notes;
 
 /// How many of one object's differing fields are named.
 const MAX_FIELDS: usize = 5;
@@ -46,19 +47,37 @@ fn describe(part: &RenderedSource, report: &mut Findings) {
             format!("{} opens with {}", opened.file, opened.key),
         );
     }
-    if let Detected::Helmfile(Some(helmfile)) = &rendered.source {
-        for hook in hooks::never_run(&part.workspace.repo(), &part.path.join(helmfile)) {
-            report.fail(
-                Topic::Hooks,
-                format!(
-                    "{}:{}: Argo CD never runs a helmfile's {} hook; make it a Job annotated \
-                     argocd.argoproj.io/hook, or a `prepare` hook if it only writes files",
-                    hook.file.display(),
-                    hook.line,
-                    hook.event
-                ),
-            );
-        }
+    describe_helmfile(&rendered.notes, report);
+}
+
+fn describe_helmfile(notes: &Notes, report: &mut Findings) {
+    if notes.runs > 1 {
+        report.note(
+            Topic::App,
+            format!(
+                "helmfile runs {} times, because a template mentions the namespace; force-namespace saves all but one",
+                notes.runs
+            ),
+        );
+    }
+    if let Some(Err(cause)) = &notes.unfired_hooks {
+        let text = format!("they cannot be listed, because `helmfile build` fails: {cause}");
+        report.warn(Topic::Hooks, text);
+    }
+    for hook in notes.unfired_hooks.iter().flatten().flatten() {
+        let line = hook.line.map(|line| format!(":{line}"));
+        let release = hook.release.as_ref().map(|it| format!(" of release {it}"));
+        report.fail(
+            Topic::Hooks,
+            format!(
+                "{}{}: Argo CD never runs the {} hook{}; make it a Job annotated \
+                 argocd.argoproj.io/hook, or a `prepare` hook if it only writes files",
+                hook.file,
+                line.unwrap_or_default(),
+                hook.event,
+                release.unwrap_or_default()
+            ),
+        );
     }
 }
 
@@ -96,11 +115,11 @@ fn check_stability(
     mask: &mut Masker,
     report: &mut Findings,
 ) -> anyhow::Result<()> {
-    let mut stable = true;
+    let (mut stable, mut ignored) = (true, Vec::new());
     for (identity, copies) in first {
         let mut fields = Vec::new();
         match second.get(identity) {
-            None => fields.push("metadata.name".to_owned()),
+            None => fields.push(Field::default().key("metadata").key("name")),
             Some(others) => {
                 for (one, other) in copies
                     .iter()
@@ -110,7 +129,7 @@ fn check_stability(
                     let (mut one, mut other) = (one.parse()?, other.parse()?);
                     one.normalize();
                     other.normalize();
-                    differences(&one, &other, "", mask, &mut fields);
+                    differences(&one, &other, Field::default(), mask, &mut fields);
                 }
             }
         }
@@ -118,6 +137,18 @@ fn check_stability(
             continue;
         };
         stable = false;
+        // Argo CD takes an object with another name for another object.
+        let pointers = fields.iter().map(|field| field.pointer(identity));
+        let pointers: BTreeSet<_> = pointers.filter(|it| !it.is_empty()).collect();
+        if identity.is_named() && second.contains_key(identity) && !pointers.is_empty() {
+            ignored.push(json!({
+                "group": identity.group,
+                "kind": identity.kind,
+                "name": mask.text(&identity.name),
+                "jsonPointers": pointers,
+            }));
+        }
+        let mut fields: Vec<String> = fields.iter().map(Field::to_string).collect();
         if fields.len() > MAX_FIELDS {
             let more = fields.len() - MAX_FIELDS;
             fields.splice(MAX_FIELDS.., [format!("{more} more")]);
@@ -133,14 +164,66 @@ fn check_stability(
             ),
         );
     }
+    if !ignored.is_empty() {
+        report.note(
+            Topic::Random,
+            "to keep the cluster's values, add this to the Application's spec:",
+        );
+        report.block(&serde_saphyr::to_string(&json!({
+            "ignoreDifferences": ignored,
+            "syncPolicy": {"syncOptions": ["RespectIgnoreDifferences=true"]},
+        }))?);
+    }
     if stable {
         report.ok(Topic::Random, "two renders give the same objects");
     }
     Ok(())
 }
 
-/// Adds the paths below `path` at which two values differ.
-fn differences(one: &Node, other: &Node, path: &str, mask: &mut Masker, found: &mut Vec<String>) {
+/// A place in an object.
+#[derive(Clone, Default)]
+struct Field {
+    dotted: String,
+    pointer: String,
+}
+
+impl Field {
+    fn key(&self, key: &str) -> Self {
+        let escaped = key.replace('~', "~0").replace('/', "~1");
+        Self {
+            dotted: format!("{}.{key}", self.dotted),
+            pointer: format!("{}/{escaped}", self.pointer),
+        }
+    }
+
+    fn index(&self, index: usize) -> Self {
+        Self {
+            dotted: format!("{}[{index}]", self.dotted),
+            pointer: format!("{}/{index}", self.pointer),
+        }
+    }
+
+    /// As `ignoreDifferences` needs it. The cluster keeps a Secret's `stringData` in `data`.
+    fn pointer(&self, identity: &Identity) -> String {
+        match self.pointer.strip_prefix("/stringData") {
+            Some(below) if identity.is_secret() => format!("/data{below}"),
+            _ => self.pointer.clone(),
+        }
+    }
+}
+
+impl std::fmt::Display for Field {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(
+            self.dotted
+                .strip_prefix('.')
+                .unwrap_or("its top-level keys"),
+        )
+    }
+}
+
+/// Adds the fields from `at` down at which two values differ.
+fn differences(one: &Node, other: &Node, at: Field, mask: &mut Masker, found: &mut Vec<Field>) {
     let keys = |node: &Node| {
         node.entries()
             .iter()
@@ -151,24 +234,14 @@ fn differences(one: &Node, other: &Node, path: &str, mask: &mut Masker, found: &
         _ if one == other => {}
         (Content::Mapping(ones), Content::Mapping(others)) if keys(one) == keys(other) => {
             for ((key, one), (_, other)) in ones.iter().zip(others) {
-                differences(
-                    one,
-                    other,
-                    &format!("{path}.{}", mask.text(key.text())),
-                    mask,
-                    found,
-                );
+                differences(one, other, at.key(&mask.text(key.text())), mask, found);
             }
         }
         (Content::Sequence(ones), Content::Sequence(others)) if ones.len() == others.len() => {
             for (index, (one, other)) in ones.iter().zip(others).enumerate() {
-                differences(one, other, &format!("{path}[{index}]"), mask, found);
+                differences(one, other, at.index(index), mask, found);
             }
         }
-        _ => found.push(
-            path.strip_prefix('.')
-                .unwrap_or("its top-level keys")
-                .to_owned(),
-        ),
+        _ => found.push(at),
     }
 }

@@ -79,6 +79,7 @@ pub fn configuration(flags: &Flags, settings: Settings, report: &mut Findings) -
     let file = settings.config_file.clone();
     let renderer = flags
         .renderer(settings)
+        .map(Renderer::listing_hooks)
         .map_err(|error| report.fail(Topic::Config, error))
         .ok()?;
     let config = renderer.config();

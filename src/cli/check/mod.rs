@@ -1,7 +1,6 @@
 //! `tiphys check`.
 
 mod app;
-mod hooks;
 mod machine;
 mod report;
 

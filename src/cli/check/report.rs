@@ -68,6 +68,13 @@ impl<'a> Findings<'a> {
         self.line(if allowed { "warn" } else { "fail" }, topic, text);
     }
 
+    /// Lines to copy, below the finding that they answer.
+    pub fn block(&mut self, text: &str) {
+        for line in text.lines() {
+            let _ = writeln!(self.unwritten, "{:18}{line}", "");
+        }
+    }
+
     pub fn failed(&self) -> bool {
         self.failed
     }

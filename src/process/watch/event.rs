@@ -33,7 +33,8 @@ impl Use {
         matches!(self, Look | Read | List | Start | Write)
     }
 
-    pub(super) fn changes(self) -> bool {
+    /// Whether the path may be another thing afterwards.
+    pub fn changes(self) -> bool {
         matches!(self, Self::Write | Self::Make | Self::Remove | Self::Move)
     }
 }

@@ -201,7 +201,7 @@ fn tell(call: &seccomp_notif, watch: &Watch) -> io::Result<bool> {
     let (thread, args) = (Thread(call.pid), call.data.args);
     let see = |how, arg| -> io::Result<()> {
         let path = thread.path(&args, arg, how)?;
-        path.inspect(|path| watch.see(how, path));
+        path.inspect(|path| watch.see(how, path, Some(call.pid)));
         Ok(())
     };
     let open = |arg, flags: i32| {
@@ -210,15 +210,15 @@ fn tell(call: &seccomp_notif, watch: &Watch) -> io::Result<bool> {
             return Ok(());
         };
         if has(libc::O_PATH) || has(libc::O_DIRECTORY) {
-            watch.see(Use::Look, &path);
+            watch.see(Use::Look, &path, Some(call.pid));
             return Ok(());
         }
         let is_fresh = has(libc::O_TRUNC) || has(libc::O_CREAT | libc::O_EXCL);
         if mode != libc::O_WRONLY && !is_fresh {
-            watch.see(Use::Read, &path);
+            watch.see(Use::Read, &path, Some(call.pid));
         }
         if mode != libc::O_RDONLY || is_fresh || has(libc::O_CREAT) {
-            watch.see(Use::Write, &path);
+            watch.see(Use::Write, &path, Some(call.pid));
         }
         io::Result::Ok(())
     };
@@ -243,7 +243,7 @@ fn tell(call: &seccomp_notif, watch: &Watch) -> io::Result<bool> {
         Shape::Stat(_) => see(Use::Look, Arg::At(0))?,
         Shape::List => {
             let dir = thread.directory(args[0] as i32)?;
-            dir.inspect(|dir| watch.see(Use::List, dir));
+            dir.inspect(|dir| watch.see(Use::List, dir, Some(call.pid)));
         }
         Shape::Connect => {
             let address = thread.bytes(args[1], (args[2] as u32).min(128) as usize)?;

@@ -11,6 +11,7 @@ mod inputs;
 pub(super) mod listener;
 #[cfg(target_os = "linux")]
 mod moves;
+mod observers;
 mod passing;
 mod reads;
 mod state;
@@ -19,6 +20,7 @@ mod walk;
 
 pub use event::{Peer, Use};
 pub use inputs::{Change, Inputs};
+pub use observers::Observation;
 pub use passing::Passed;
 pub use reads::Reads;
 pub use state::Watch;

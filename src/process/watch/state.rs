@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::event::{Peer, Use};
 use super::inputs::{Change, Inputs};
+use super::observers::{Observation, Observers};
 use super::reads::Reads;
 use super::trace::{Run, Trace, Unfit};
 use super::walk::{Found, Places, Walk};
@@ -19,7 +20,7 @@ const MAX_BYTES_OF_PATHS: usize = 32 << 20;
 
 /// What the programs of one request, and Tiphys itself, do with its files. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Watch(Arc<(Places, Mutex<Notes>)>);
+pub struct Watch(Arc<(Places, Mutex<Notes>, Observers)>);
 
 #[derive(Debug, Default)]
 struct Notes {
@@ -53,7 +54,7 @@ impl Notes {
 impl Watch {
     /// One that has seen nothing yet.
     pub fn new(places: Places) -> Self {
-        Self(Arc::new((places, Mutex::default())))
+        Self(Arc::new((places, Mutex::default(), Observers::default())))
     }
 
     /// The request's directories.
@@ -74,6 +75,15 @@ impl Watch {
     pub fn opened(&self) -> Option<Vec<PathBuf>> {
         let notes = self.notes();
         notes.blind.is_none().then(|| notes.opened.clone())
+    }
+
+    /// Has `observer` told of each use before it takes effect: the path without links, as far as it
+    /// exists, and the program's thread, or `None` for Tiphys itself and for a run that is assumed.
+    pub fn observe(
+        &self,
+        observer: impl Fn(Use, &Path, Option<u32>) + Send + Sync + 'static,
+    ) -> Observation {
+        self.0.2.add(Arc::new(observer))
     }
 
     /// Names a socket or port of Tiphys's own, whose answers the caller accounts for.
@@ -139,6 +149,9 @@ impl Watch {
 
     /// Tiphys itself is about to use `path`, which is absolute.
     pub fn own_use(&self, how: Use, path: &Path) {
+        if how == Use::Read || how.changes() {
+            self.0.2.tell(how, &self.walk(how, path), None);
+        }
         if let Some(reads) = &mut self.notes().reads {
             reads.see(&self.places().repo, how, &self.walk(how, path));
         }
@@ -189,8 +202,13 @@ impl Watch {
     }
 
     /// A program is about to use `path`, which is absolute.
-    pub(super) fn see(&self, how: Use, path: &Path) {
+    pub(super) fn see(&self, how: Use, path: &Path, thread: Option<u32>) {
         let walk = self.walk(how, path);
+        self.note(how, path, &walk);
+        self.0.2.tell(how, &walk, thread);
+    }
+
+    fn note(&self, how: Use, path: &Path, walk: &Walk) {
         if walk.is_lost() {
             return self.lose(Unfit::Lost("reaches files through /proc"));
         }
@@ -216,10 +234,10 @@ impl Watch {
             notes.open(file);
         }
         if let Some(reads) = &mut notes.reads {
-            reads.see(&self.places().repo, how, &walk);
+            reads.see(&self.places().repo, how, walk);
         }
         if let Some(trace) = &mut notes.trace {
-            trace.see(how, path, &walk);
+            trace.see(how, path, walk);
         }
     }
 
@@ -232,7 +250,7 @@ impl Watch {
             // The C library asks for daemons that are seldom there.
             let walk = self.walk(Use::Look, path);
             if path.is_absolute() && walk.steps.last().is_some_and(|it| it.1 == Found::Missing) {
-                return self.see(Use::Look, path);
+                return self.see(Use::Look, path, None);
             }
             // A daemon such as Docker's can read the repository unseen.
             self.notes().reads = None;

@@ -1,13 +1,15 @@
 //! helmfile's command line, from the parameters and argo-cd-helmfile's settings.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::broker::OWN_CALL;
 use super::default_file;
 use super::environment::Environment;
+use super::reading::STATE_VALUES_DIR;
 use crate::config::parse_bool;
 use crate::helm::Invocation;
 use crate::request::parameters::Chosen;
@@ -40,6 +42,21 @@ const REFUSED: [(&str, &str, &str); 6] = [
 /// Where an inline helmfile is written: one level below the app, as argo-cd-helmfile had it.
 const INLINE_DIR: &str = ".tiphys-inline";
 
+/// What one run is told in place of the app's own choices.
+#[derive(Clone, Default)]
+pub struct Choice {
+    /// Only for an app that leaves it open.
+    pub namespace: Option<String>,
+    pub selectors: Option<Vec<String>>,
+}
+
+impl Choice {
+    /// Spelled unlike an app's own, so that neither run is taken for the other.
+    pub fn namespace_flag(&self) -> Option<String> {
+        self.namespace.as_ref().map(|name| format!("-n={name}"))
+    }
+}
+
 pub struct CommandLine {
     /// One run of helmfile each, with this `--file` or with helmfile's default.
     pub files: Vec<Option<String>>,
@@ -52,6 +69,8 @@ pub struct CommandLine {
     /// Whether nobody has chosen what templates see as the namespace.
     pub namespace_is_open: bool,
     pub waves: bool,
+    /// Whether the app's options say that selectors may leave no release.
+    pub allows_no_match: bool,
 }
 
 impl CommandLine {
@@ -102,8 +121,13 @@ impl CommandLine {
             helm_options.extend(args.split_whitespace().map(str::to_owned));
         }
         helm_options.extend(environment.options("HELM_TEMPLATE_OPTIONS")?);
-        global.retain(|word| word != "--allow-no-matching-release");
-        template.retain(|word| word != "--allow-no-matching-release");
+        // helmfile is not told, since it would also forgive a mistyped selector or environment.
+        let mut allows_no_match = false;
+        for words in [&mut global, &mut template] {
+            let is_it = |word: &mut String| word.starts_with("--allow-no-matching-release");
+            let taken = words.extract_if(.., is_it).collect::<Vec<_>>();
+            allows_no_match |= Invocation::parse(taken).enabled("allow-no-matching-release");
+        }
 
         let old = environment.setting("HELMFILE_USE_CONTEXT_NAMESPACE");
         let old = old.map(|text| parse_bool(&text) != Some(true));
@@ -117,11 +141,6 @@ impl CommandLine {
                 .map(|name| format!("--namespace={name}")),
         );
         global.extend(name.iter().map(|name| format!("--environment={name}")));
-        global.extend(
-            selectors
-                .iter()
-                .map(|selector| format!("--selector={selector}")),
-        );
         global.extend(state_values(target, loader).await?);
         global.push(format!("--helm-binary={}", environment.helm.display()));
         global.extend(["--no-color", "--sequential-helmfiles"].map(Into::into));
@@ -148,22 +167,69 @@ impl CommandLine {
             selectors,
             namespace_is_open: force.is_none() && namespace.is_none(),
             waves,
+            allows_no_match,
         })
     }
 
-    pub fn template(&self, file: &Option<String>) -> Vec<String> {
-        [self.other("template", file), self.template.clone()].concat()
+    pub fn template(&self, file: &Option<String>, choice: &Choice) -> Vec<String> {
+        let mut args = self.other(&["template"], file, choice);
+        args.extend_from_slice(&self.template);
+        args
     }
 
-    /// Another of helmfile's commands, on the same releases.
-    pub fn other(&self, command: &str, file: &Option<String>) -> Vec<String> {
-        let file = file.iter().map(|file| format!("--file={file}"));
-        [command.to_owned()]
-            .into_iter()
-            .chain(self.global.iter().cloned())
-            .chain(file)
+    /// Another of helmfile's commands, with its own flags.
+    pub fn other(&self, words: &[&str], file: &Option<String>, choice: &Choice) -> Vec<String> {
+        let mut args: Vec<String> = words.iter().map(|word| (*word).into()).collect();
+        args.extend_from_slice(&self.global);
+        args.extend(choice.namespace_flag());
+        let selectors = choice.selectors.as_ref().unwrap_or(&self.selectors);
+        args.extend(selectors.iter().map(|it| format!("--selector={it}")));
+        args.extend(file.iter().map(|file| format!("--file={file}")));
+        args
+    }
+
+    /// The files and directories that helmfile starts from.
+    pub fn entries(&self, target: &Target) -> Vec<PathBuf> {
+        let default = default_file(target.tree(), &target.dir);
+        let files = self.files.iter();
+        let files = files.filter_map(|file| file.as_deref().or(default));
+        files.map(|file| target.dir.join(file)).collect()
+    }
+
+    /// Whether `--namespace` would change what the selectors match.
+    pub fn selects_by_namespace(&self) -> bool {
+        let mut terms = self.selectors.iter().flat_map(|it| it.split(','));
+        terms.any(is_about_namespace)
+    }
+
+    /// Selectors for these of the app's releases, whatever `--namespace` says.
+    pub fn narrowed<'a>(&self, releases: impl Iterator<Item = &'a str>) -> Vec<String> {
+        let mut narrowed = BTreeSet::new();
+        for release in releases {
+            let name = format!("name={release}");
+            for selector in &self.selectors {
+                let terms = selector.split(',').filter(|it| !is_about_namespace(it));
+                let terms: Vec<&str> = terms.chain([name.as_str()]).collect();
+                narrowed.insert(terms.join(","));
+            }
+            narrowed.extend(self.selectors.is_empty().then_some(name));
+        }
+        narrowed.into_iter().collect()
+    }
+
+    /// The arguments of the `--set` flags that the app's own options give each release.
+    pub fn own_settings(&self) -> Vec<String> {
+        let template = Invocation::parse(self.template.iter().cloned());
+        let flags = template.flags().chain(self.helm_options.flags());
+        let flags = flags.filter(|(flag, _)| flag.starts_with("set"));
+        flags
+            .filter_map(|(_, value)| value.map(Into::into))
             .collect()
     }
+}
+
+fn is_about_namespace(term: &str) -> bool {
+    term.split(['!', '=']).next().map(str::trim) == Some("namespace")
 }
 
 fn options(environment: &Environment, setting: &str) -> Result<Vec<String>, Error> {
@@ -312,18 +378,29 @@ async fn state_values(target: &Target, loader: &Loader) -> Result<Vec<String>, E
         }
     }
     if with_commas != json!({}) {
-        files.push(("state-values.yaml".into(), with_commas.to_string().into()));
+        files.push(("state-values.yaml".into(), as_yaml(&with_commas).into()));
     }
     for (index, (name, bytes)) in files.iter().enumerate() {
         let path = target
             .workspace
             .tmp()
-            .join(format!("state-value-files/{index}"))
+            .join(format!("{STATE_VALUES_DIR}/{index}"))
             .join(name);
         target.tree().write(&path, bytes)?;
         flags.push(format!("--state-values-file={}", path.display()));
     }
     Ok(flags)
+}
+
+/// JSON is YAML, except for the characters that YAML refuses or takes for line breaks.
+fn as_yaml(values: &Value) -> String {
+    let escape = |c| match c {
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+            format!("\\u{:04x}", u32::from(c))
+        }
+        _ => String::from(c),
+    };
+    values.to_string().chars().map(escape).collect()
 }
 
 fn insert(values: &mut Value, key: &str, text: &str) {

@@ -283,7 +283,6 @@ fn install_shim(bin: &Path) -> io::Result<PathBuf> {
     for name in ["helm", call::AGE_PROGRAM, call::GPG_PROGRAM] {
         symlink(&program, bin.join(name))?;
     }
-    symlink(&program, bin.join(call::NAMESPACE_PROGRAM))?;
     Ok(program)
 }
 

@@ -1,16 +1,46 @@
 //! Makes sure that the environment and every selector matched something.
 
-use std::collections::BTreeMap;
-
-use super::command::CommandLine;
+use super::command::{Choice, CommandLine};
 use super::environment::Environment;
 use crate::request::Error;
 
+/// helmfile's exit status when no release matched.
+pub const NO_MATCH: i32 = 3;
+
+/// The command that lists releases without firing a hook.
+pub const LIST: [&str; 3] = ["list", "--skip-charts", "--output=json"];
+
+/// A release, as that command prints it.
 #[derive(serde::Deserialize)]
-struct Listed {
+pub struct Listed {
+    pub name: String,
+    /// Whether its `condition:` holds.
+    pub enabled: bool,
+    pub installed: bool,
     /// `KEY:VALUE,…`, with the name, namespace and chart among them.
     #[serde(default)]
     labels: String,
+}
+
+impl Listed {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        let mut labels = self.labels.split(',').filter_map(|it| it.split_once(':'));
+        labels.find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    fn matches(&self, selector: &str) -> bool {
+        let holds = |term: &str| match (term.split_once("!="), term.split_once('=')) {
+            (Some((key, value)), _) => self.label(key.trim()) != Some(value.trim()),
+            (_, Some((key, value))) => self.label(key.trim()) == Some(value.trim()),
+            _ => false,
+        };
+        selector.split(',').all(holds)
+    }
+}
+
+pub fn listed(answer: &[u8]) -> Option<Vec<Listed>> {
+    let listed: Option<Vec<Listed>> = serde_json::from_slice(answer).ok()?;
+    Some(listed.unwrap_or_default())
 }
 
 /// For a helmfile in which no release matched.
@@ -18,6 +48,7 @@ pub async fn check_environment(
     environment: &Environment,
     line: &CommandLine,
     file: &Option<String>,
+    choice: &Choice,
 ) -> Result<(), Error> {
     let Some(name) = line
         .environment
@@ -27,9 +58,8 @@ pub async fn check_environment(
         return Ok(());
     };
     // For an environment that it does not know, helmfile prints nothing and succeeds.
-    let described = environment
-        .helmfile(line.other("print-env", file), false)
-        .await?;
+    let args = line.other(&["print-env"], file, choice);
+    let described = environment.helmfile(args, false).await?;
     if described.status.success() && !described.stdout.trim_ascii().is_empty() {
         return Ok(());
     }
@@ -38,78 +68,64 @@ pub async fn check_environment(
     )))
 }
 
-/// `rendered` are the releases' names; `matched` is whether helmfile found any release at all.
+/// `rendered` are the releases' names; `matched` is whether helmfile found any release at all. A
+/// selector may also match a release that its `condition:` switches off.
 pub async fn check_selectors(
     environment: &Environment,
     line: &CommandLine,
+    choice: &Choice,
     rendered: &[&str],
     matched: bool,
 ) -> Result<(), Error> {
-    let name = line.environment.as_deref().unwrap_or("default");
-    if !matched {
-        return match line.selectors.as_slice() {
-            // The helmfile has no releases, which is for `allow-empty` to judge.
-            [] => Ok(()),
-            selectors => Err(unmatched(&selectors.join("\" or \""), name)),
-        };
-    }
     // helmfile is content if one selector of several matches; the others' releases would be pruned.
-    let by_name = |selector: &&String| {
-        selector
-            .strip_prefix("name=")
-            .is_some_and(|name| rendered.contains(&name))
+    let mut doubtful: Vec<&String> = line.selectors.iter().collect();
+    doubtful.retain(|selector| {
+        let name = selector.strip_prefix("name=");
+        !(matched && line.selectors.len() == 1 || name.is_some_and(|it| rendered.contains(&it)))
+    });
+    let mut choice = Choice {
+        namespace: (choice.namespace.clone()).filter(|_| !line.selects_by_namespace()),
+        selectors: None,
     };
-    let doubtful: Vec<_> = line
-        .selectors
-        .iter()
-        .filter(|selector| line.selectors.len() > 1 && !by_name(selector))
-        .collect();
+    if matched && !doubtful.is_empty() {
+        // It may need files that only hooks make.
+        let selected = list(environment, line, &choice).await?.ok_or(Error::Input(
+            "`helmfile list` fails, so it cannot be told whether each selector matches; use one selector, or only `name=` selectors".into(),
+        ))?;
+        doubtful.retain(|selector| !selected.iter().any(|it| it.matches(selector)));
+    }
+    if !doubtful.is_empty() {
+        // With any selector, helmfile leaves out what is switched off.
+        choice.selectors = Some(Vec::new());
+        let all = list(environment, line, &choice).await?.unwrap_or_default();
+        doubtful.retain(|selector| !all.iter().any(|it| !it.enabled && it.matches(selector)));
+    }
     if doubtful.is_empty() {
         return Ok(());
     }
-    let mut releases: Vec<Listed> = Vec::new();
+    let selectors: Vec<&str> = doubtful.into_iter().map(String::as_str).collect();
+    Err(Error::Input(format!(
+        "no release matches the selector \"{}\" in environment {:?}; correct it, or remove it from selectors",
+        selectors.join("\" or \""),
+        line.environment.as_deref().unwrap_or("default")
+    )))
+}
+
+/// `None` if helmfile fails.
+async fn list(
+    environment: &Environment,
+    line: &CommandLine,
+    choice: &Choice,
+) -> Result<Option<Vec<Listed>>, Error> {
+    let mut releases = Vec::new();
     for file in &line.files {
-        let args = [
-            line.other("list", file),
-            vec!["--skip-charts".into(), "--output=json".into()],
-        ]
-        .concat();
+        let args = line.other(&LIST, file, choice);
         let output = environment.helmfile(args, false).await?;
-        match serde_json::from_slice::<Vec<Listed>>(&output.stdout) {
-            Ok(listed) => releases.extend(listed),
-            Err(_) if output.status.code() == Some(super::NO_MATCH) => {}
-            Err(_) => {
-                // It may need files that only hooks make.
-                return Err(Error::Input("`helmfile list` fails, so it cannot be told whether each selector matches; use one selector, or only `name=` selectors".into()));
-            }
+        match listed(&output.stdout) {
+            Some(listed) => releases.extend(listed),
+            None if output.status.code() == Some(NO_MATCH) => {}
+            None => return Ok(None),
         }
     }
-    match doubtful.into_iter().find(|selector| {
-        !releases
-            .iter()
-            .any(|release| matches(selector, &release.labels))
-    }) {
-        Some(selector) => Err(unmatched(selector, name)),
-        None => Ok(()),
-    }
-}
-
-fn unmatched(selector: &str, environment: &str) -> Error {
-    Error::Input(format!(
-        "no release matches the selector \"{selector}\" in environment {environment:?}; correct it, or remove it from selectors"
-    ))
-}
-
-fn matches(selector: &str, labels: &str) -> bool {
-    let labels: BTreeMap<_, _> = labels
-        .split(',')
-        .filter_map(|label| label.split_once(':'))
-        .collect();
-    selector
-        .split(',')
-        .all(|term| match (term.split_once("!="), term.split_once('=')) {
-            (Some((key, value)), _) => labels.get(key.trim()) != Some(&value.trim()),
-            (_, Some((key, value))) => labels.get(key.trim()) == Some(&value.trim()),
-            _ => false,
-        })
+    Ok(Some(releases))
 }

@@ -1,19 +1,23 @@
 //! Runs the real helmfile against the broker, and puts the deferred renders in their places.
 
+mod assemble;
 mod broker;
 mod command;
+mod described;
 mod environment;
 mod gateway;
 mod git_credentials;
 mod guest;
+mod hooks;
 mod legacy;
 mod matching;
+mod mentions;
 mod namespace;
-mod originals;
+mod reading;
 mod refs;
+mod run;
 mod scripts;
 mod stderr;
-mod survey;
 mod variables;
 mod waves;
 
@@ -24,23 +28,15 @@ pub(super) use refs::resolve_refs;
 use std::path::Path;
 use std::sync::Arc;
 
-use zeroize::Zeroizing;
-
 use super::templater::Templater;
-use super::{Context, Outputs};
-use crate::manifest::Origin;
-use crate::process::Output;
-use crate::request::values::Loader;
+use super::{Context, Notes, Outputs};
 use crate::request::{Error, Overrides};
-use crate::task::blocking;
+use crate::task::lock;
 use crate::workspace::{Kind, Tree};
-use broker::{Broker, Job, Plan};
+use broker::{Broker, Plan};
 use command::CommandLine;
 use environment::Environment;
-use survey::Survey;
-
-/// helmfile's exit status when no release matched.
-const NO_MATCH: i32 = 3;
+use run::{Runner, Variant};
 
 const HELMFILES: [(&str, Kind); 3] = [
     ("helmfile.yaml", Kind::File),
@@ -60,131 +56,73 @@ pub(super) async fn render(context: &Context<'_>) -> Result<Outputs, Error> {
     let broker = Broker::new(context, templater, &environment)?;
     environment.set_token(broker.token());
     tokio::select! {
-        outputs = template(&context.loader, &broker, environment) => outputs,
+        outputs = Box::pin(template(context, &broker, environment)) => outputs,
         Err(error) = broker.serve(listener) => Err(error),
     }
 }
 
 async fn template(
-    loader: &Loader,
+    context: &Context<'_>,
     broker: &Broker,
     mut environment: Environment,
 ) -> Result<Outputs, Error> {
-    let (target, reads) = (&environment.target.clone(), &broker.namespace_reads);
+    let Context { target, loader, .. } = context;
     scripts::run(target, &mut environment).await?;
+    let repo = target.workspace.repo().symlink_metadata();
+    if !repo.is_ok_and(|meta| meta.is_dir()) {
+        return Err(Error::Input(
+            "a script has replaced the repository's directory; let it change only what is inside"
+                .into(),
+        ));
+    }
     let line = CommandLine::of(target, loader, &environment).await?;
     let value_files = loader
         .listed(target, &target.parameters.value_files)
         .await?;
-
-    let arm = line.namespace_is_open;
-    let (surveyed, armed) = (target.clone(), arm.then(|| reads.clone()));
-    let mut survey = blocking(move || Survey::take(&surveyed, armed.as_deref())).await?;
-    let overrides = Arc::new(Overrides::of(target));
+    let overrides = Arc::new(Overrides::of(target).after(line.own_settings()));
+    let is_open = line.namespace_is_open;
     let plan = Plan {
+        has_settings: !(value_files.is_empty()
+            && overrides.is_empty()
+            && line.helm_options.words.is_empty()),
         value_files,
         overrides: overrides.clone(),
         options: line.helm_options.clone(),
-        originals: std::mem::take(&mut survey.originals),
-        namespace_is_open: arm,
+        is_summarised: is_open,
+        ..Plan::default()
     };
-    broker.start(plan);
 
-    let mut finished = Vec::new();
-    for file in &line.files {
-        let output = broker
-            .run(&environment, line.template(file), line.waves)
-            .await?;
-        match output.status.code() {
-            Some(0) => finished.push(output),
-            Some(NO_MATCH) => matching::check_environment(&environment, &line, file).await?,
-            _ => {
-                return Err(stderr::explain(
-                    &environment,
-                    &output,
-                    reads,
-                    broker.take_ledger(),
-                ));
-            }
-        }
-    }
-    let record = broker.take_ledger();
-    let namespaces = record
-        .jobs
-        .iter()
-        .filter_map(|job| Some((job.name.as_str(), job.namespace.as_deref()?)));
-    reads.check(&target.app.namespace, namespaces)?;
-    let names: Vec<&str> = record.jobs.iter().map(|job| job.name.as_str()).collect();
-    matching::check_selectors(&environment, &line, &names, !finished.is_empty()).await?;
+    let may_repeat = is_open || context.list_hooks;
+    let runner = Runner::new(&environment, broker, &line, plan, may_repeat).await?;
+    let run = match is_open {
+        true => Box::pin(namespace::render(&runner)).await?,
+        false => runner.template(&Variant::default()).await?,
+    };
+    let names: Vec<&str> = run.jobs.iter().map(|job| job.name.as_str()).collect();
+    let matched = !run.outputs.is_empty();
+    matching::check_selectors(&environment, &line, &run.choice, &names, matched).await?;
     overrides.check_targets(&names)?;
+    let depths = line.waves.then(|| waves::depths(&run.outputs, &names));
+    let depths = depths.transpose()?;
+    if let Some(file) = broker.reading.names_helm_binary() {
+        let message = format!(
+            "{file} has a helmBinary, which renders nothing here; remove it. The operator chooses helm, with TIPHYS_HELM"
+        );
+        target.scope.warnings.add("helm-binary", message);
+    }
 
-    let depths = if line.waves {
-        Some(waves::depths(&finished, &names)?)
-    } else {
-        None
+    let mut notes = Notes {
+        runs: runner.runs(),
+        is_switched_off: line.allows_no_match && names.is_empty() && !line.selectors.is_empty(),
+        unfired_hooks: None,
     };
-    let outputs = assemble(
-        &target.app.namespace,
-        &broker.marker(),
-        finished,
-        record.jobs,
-        depths,
-    )
-    .await?;
-    outputs
-        .iter()
-        .try_for_each(|(_, text)| reads.check_output(text))?;
+    let names: Vec<String> = names.into_iter().map(Into::into).collect();
+    let (choice, marker) = (run.choice.clone(), broker.marker());
+    let outputs = assemble::assemble(&target.app.namespace, &marker, run, depths).await?;
+    if context.list_hooks {
+        let hooks = hooks::unfired(&runner, &choice, &names).await;
+        notes.unfired_hooks = Some(hooks.map_err(|error| error.to_string()));
+    }
+    *lock(&context.notes) = notes;
     Ok(outputs)
-}
-
-/// Replaces each marker in helmfile's output with its release's manifests. A release without a
-/// marker, or with two, would make a partial or doubled answer.
-async fn assemble(
-    destination: &str,
-    marker: &str,
-    runs: Vec<Output>,
-    jobs: Vec<Job>,
-    depths: Option<Vec<u32>>,
-) -> Result<Outputs, Error> {
-    let mut jobs: Vec<Option<Job>> = jobs.into_iter().map(Some).collect();
-    let mut outputs = Vec::new();
-    let between = |text: &str| (Origin::default(), Arc::new(Zeroizing::new(text.to_owned())));
-    for run in runs {
-        let stdout = String::from_utf8(run.stdout)
-            .map_err(|_| Error::Program("helmfile printed text that is not UTF-8".into()))?;
-        let mut pieces = stdout.split(marker);
-        outputs.extend(pieces.next().map(between));
-        for piece in pieces {
-            let (number, rest) = piece.split_once('\n').unwrap_or((piece, ""));
-            let number = number.parse::<usize>().unwrap_or(usize::MAX);
-            let job = jobs.get_mut(number).and_then(Option::take);
-            let job = job.ok_or(Error::Program(
-                "helmfile printed a release twice, or one that it never asked for".into(),
-            ))?;
-            let manifests = match job.manifests.await {
-                Ok(manifests) => manifests?,
-                Err(_) => {
-                    return Err(Error::Program(format!(
-                        "release {}: the render crashed; please report this",
-                        job.name
-                    )));
-                }
-            };
-            let origin = Origin {
-                release: Some(job.name),
-                namespace: job.namespace.unwrap_or_else(|| destination.into()),
-                depth: depths
-                    .as_ref()
-                    .and_then(|depths| depths.get(number).copied()),
-            };
-            outputs.extend([(origin, manifests), between(rest)]);
-        }
-    }
-    match jobs.into_iter().flatten().next() {
-        Some(job) => Err(Error::Program(format!(
-            "helmfile did not print the manifests of release {}; remove options that redirect its output",
-            job.name
-        ))),
-        None => Ok(outputs),
-    }
 }

@@ -173,9 +173,8 @@ async fn ask(context: &Context<'_>, questions: Map<String, Value>) -> Result<Val
         Err(error) = broker.serve(listener) => return Err(error),
     };
     if !output.status.success() {
-        let reads = &broker.namespace_reads;
         return Err(
-            match stderr::explain(&environment, &output, reads, broker.take_ledger()) {
+            match stderr::explain(&environment, &output, broker.take_ledger()) {
                 Error::Program(said) => {
                     let cause = said.split_once("error calling expandSecretRefs: ");
                     Error::Program(format!("resolve-refs: {}", cause.map_or(&*said, |it| it.1)))

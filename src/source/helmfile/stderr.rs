@@ -2,8 +2,6 @@
 
 use super::broker::{Broker, Ledger};
 use super::environment::Environment;
-use super::namespace::{self, Reads};
-use crate::helm::call::NAMESPACE_PROGRAM;
 use crate::process::Output;
 use crate::request::Error;
 
@@ -25,12 +23,7 @@ const ECHOES: [&str; 5] = [
 
 const MAX_LINES: usize = 20;
 
-pub fn explain(
-    environment: &Environment,
-    output: &Output,
-    reads: &Reads,
-    mut record: Ledger,
-) -> Error {
+pub fn explain(environment: &Environment, output: &Output, mut record: Ledger) -> Error {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let report = final_report(&stderr);
     // Where helmfile only repeats the broker, the broker's words are the cause. Calls run in
@@ -52,13 +45,9 @@ pub fn explain(
                 !line.contains(ENVIRONMENT_SECRETS) && !line.starts_with("Decrypting secret")
             });
             let causes: Vec<_> = causes.collect();
-            format!(
-                "{}\n{}",
-                cause(environment, reads, report),
-                causes.join("\n")
-            )
+            format!("{}\n{}", cause(environment, report), causes.join("\n"))
         }
-        Some(report) => cause(environment, reads, report).to_string(),
+        Some(report) => cause(environment, report),
         None => format!(
             "helmfile ended with {}: {}",
             output.status,
@@ -73,13 +62,10 @@ pub fn explain(
     }
 }
 
-fn cause(environment: &Environment, reads: &Reads, report: &str) -> Error {
+fn cause(environment: &Environment, report: &str) -> String {
     // Masked before it is edited: a secret of several lines must still be whole.
     let report = environment.redactor.redact(report);
-    let cause = namespace::disarm_text(&condensed(&report)).into_owned();
-    if cause.contains(NAMESPACE_PROGRAM) {
-        return namespace::undecidable();
-    }
+    let cause = condensed(&report);
     let dir = environment.target.tree().display(&environment.target.dir);
     let cause = match cause
         .strip_prefix("in ")
@@ -91,10 +77,7 @@ fn cause(environment: &Environment, reads: &Reads, report: &str) -> Error {
     };
     let mut lines = vec![cause.replace("stringTemplate:", "line ")];
     lines.extend(advice(environment, &cause));
-    if let Some(place) = reads.first_empty() {
-        lines.push(format!("{place}, and got the destination. If that is the cause, set the force-namespace parameter."));
-    }
-    Error::Program(lines.join("\n"))
+    lines.join("\n")
 }
 
 /// What a script said last, with any advice.

@@ -121,6 +121,46 @@ fn an_apps_surprises_fail_until_they_are_allowed() {
 }
 
 #[test]
+fn only_the_hooks_of_selected_releases_are_reported() {
+    let repo = Repo::new();
+    let helmfile = "bases: [base.yaml]\n---\nreleases:\n- {name: web, chart: ../chart}\n\
+                    - {name: db, chart: ../chart, inherit: [{template: migrated}]}\n\
+                    - {name: gone, chart: ../chart, installed: false, hooks: [{events: [postsync], command: 'true'}]}\n\
+                    {{ if false }}\n- {name: never, chart: ../chart, hooks: [{events: [preapply]}]}\n{{ end }}\n";
+    let base = "templates: {migrated: {hooks: [{events: [presync], command: 'true'}]}}\n";
+    repo.chart("chart")
+        .write("shop/helmfile.yaml.gotmpl", helmfile)
+        .write("shop/base.yaml", base);
+    let report = failed(run_in(&repo, "check shop"));
+    assert_finding(&report, "fail hooks", &["presync hook of release db"]);
+    assert_eq!(report.matches("fail ").count(), 1, "{report}");
+    let report = run_in(&repo, "check shop -p selectors=name=web").ok();
+    assert!(!report.contains("hook"), "{report}");
+}
+
+#[test]
+fn changing_fields_come_as_a_block_for_the_application() {
+    let repo = Repo::new();
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: token\n  annotations:\n    \
+                  checksum/a~b: x{{ randAlpha 20 }}\nstringData:\n  fixed: a\n  key: x{{ randAlpha 20 }}\n";
+    let helmfile =
+        "releases: [{name: web, chart: ../chart, values: [{greeting: '{{ .Namespace }}'}]}]";
+    repo.chart("chart")
+        .write("chart/templates/token.yaml", secret)
+        .write("shop/helmfile.yaml.gotmpl", helmfile);
+    let report = failed(run_in(&repo, "check shop --namespace apps"));
+    assert_finding(&report, "note app", &["force-namespace saves"]);
+    let block = report.lines().filter(|line| line.starts_with(' '));
+    let block: serde_json::Value =
+        serde_saphyr::from_str(&block.collect::<Vec<_>>().join("\n")).unwrap();
+    let pointers = ["/data/key", "/metadata/annotations/checksum~1a~0b"];
+    assert_eq!(
+        block["ignoreDifferences"],
+        serde_json::json!([{"group": "", "kind": "Secret", "name": "token", "jsonPointers": pointers}])
+    );
+}
+
+#[test]
 fn the_machines_faults_come_with_their_fix() {
     let dir = scratch();
     let (missing, config) = (dir.path().join("missing"), dir.path().join("config.yaml"));

@@ -3,7 +3,9 @@
 mod caches;
 mod causes;
 mod chart;
+mod committed;
 mod credentials;
+mod differential;
 mod faults;
 mod gateway;
 mod helmfile;
@@ -11,7 +13,9 @@ mod migration;
 mod namespaces;
 mod parameters;
 mod secrets;
+mod settings;
 mod stored;
+mod warnings;
 mod watching;
 
 use crate::support::{AgeKey, Helm, Key, KmsKey, Moto, Repo, RepoServer, Sidecar, assert_has};

@@ -1,7 +1,7 @@
 //! Where releases land, and what helmfile's templates see as the namespace.
 
 use super::{fails, helmfile_repo, one_release};
-use crate::support::{App, Sidecar};
+use crate::support::{App, Helm, Objects, Repo, Sidecar, oracle};
 
 const ELSEWHERE: &str = "- {name: db, namespace: data, chart: ./chart}\n";
 
@@ -130,26 +130,224 @@ fn reads_that_find_a_namespace_or_belong_to_the_chart_are_left_alone() {
     );
 }
 
+/// `dir` as the real helmfile renders it when it is told the destination.
+fn real_in_destination(repo: &Repo) -> Objects {
+    let helmfile = oracle::helmfile(Helm::V4, repo);
+    helmfile.args(["--namespace", App::NAMESPACE]).objects()
+}
+
+fn greeting(sidecar: &Sidecar, app: &App) -> String {
+    let objects = sidecar.generate(app).unwrap();
+    objects.config("web", "greeting").into()
+}
+
 #[test]
-fn a_template_that_is_only_encoded_arrives_unchanged_or_not_at_all() {
-    let sidecar = Sidecar::start();
-    let repo = helmfile_repo(&one_release(
-        "values: [{greeting: {{ readFile \"alert.gotmpl\" | b64enc }} }]",
+fn a_read_is_found_whatever_its_file_is_called_watched_or_not() {
+    let repo = helmfile_repo(&one_release("values: [values.yaml.gotmpl]"));
+    repo.write("c.toml", "db.{{ .Namespace }}.svc")
+        .write("latin", b"{{/* \xe9 */}}db.{{ .Release.Namespace }}.svc");
+    let cases = [
+        (r#"tpl (readFile "c.toml") ."#, "db.dest.svc"),
+        (r#"tpl (readFile "latin") ."#, "db.dest.svc"),
+        (
+            r#"printf `{"a":{"b":"%s"}}` .Namespace"#,
+            r#"{"a":{"b":"dest"}}"#,
+        ),
+        (r#"get "Namespace" ."#, "dest"),
+    ];
+    for watch in ["true", "false"] {
+        let sidecar = Sidecar::builder().env("TIPHYS_WATCH", watch).start();
+        for (read, expected) in cases {
+            repo.write(
+                "values.yaml.gotmpl",
+                format!("greeting: {{{{ {read} | quote }}}}"),
+            );
+            let objects = sidecar.generate(&App::new(&repo, ".")).unwrap();
+            assert_eq!(objects.config("web", "greeting"), expected);
+            if watch == "true" {
+                objects.assert_same_as(&real_in_destination(&repo));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_remote_helmfile_sees_the_destination() {
+    let remote = Repo::new();
+    remote
+        .chart("app/chart")
+        .write("app/helmfile.yaml", one_release("values: [v.yaml.gotmpl]"))
+        .write("app/v.yaml.gotmpl", "greeting: {{ .Release.Namespace }}")
+        .commit();
+    let server = crate::support::http_server::HttpServer::listen(None, {
+        remote.git(["update-server-info"]);
+        let git = remote.join(".git");
+        move |request, _| {
+            let path = request
+                .path
+                .split('?')
+                .next()?
+                .strip_prefix("/remote.git/")?;
+            let found = std::fs::read(git.join(path));
+            let status = if found.is_ok() { 200 } else { 404 };
+            Some(crate::support::http_server::Reply::new(
+                status,
+                found.unwrap_or_default(),
+            ))
+        }
+    });
+    let url = server.url();
+    let repo = helmfile_repo(&format!(
+        "helmfiles: ['git::{url}/remote.git@app/helmfile.yaml?ref=main']"
     ));
-    repo.write("alert.gotmpl", "{{ .Namespace }}");
+    let port = url.rsplit(':').next().unwrap();
+    let sidecar = Sidecar::builder()
+        .config(&format!("ports: [{port}]"))
+        .start();
+    assert_eq!(greeting(&sidecar, &App::new(&repo, ".")), "dest");
+}
+
+#[test]
+fn a_key_of_ones_own_is_not_helmfiles_namespace() {
+    let own = r#"greeting: '{{ range (list (dict "Namespace" "")) }}[{{ .Namespace }}]{{ end }}'"#;
+    let random = "password: x{{ randAlpha 12 }}";
+    let sidecar = Sidecar::start();
+    let web = one_release("values: [own.yaml.gotmpl]");
+    let needing = one_release("values: [own.yaml.gotmpl]\nneeds: [data/db]") + ELSEWHERE;
+    for helmfile in [web.clone(), web + ELSEWHERE, needing] {
+        let repo = helmfile_repo(&helmfile);
+        repo.write("own.yaml.gotmpl", format!("{own}\n{random}\n"));
+        let app = App::new(&repo, ".").param("strict", "true");
+        assert_eq!(greeting(&sidecar, &app), "[]");
+        // helmfile takes no --namespace if `needs` names another, even of an unselected release.
+        assert_eq!(
+            greeting(&sidecar, &app.array("selectors", &["name=web"])),
+            "[]"
+        );
+    }
+}
+
+#[test]
+fn an_empty_read_is_an_error_wherever_it_hides() {
+    let patch = "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {a: '{{ .Release.Namespace }}'}}";
+    let cases = [
+        (
+            one_release("values: [v.yaml.gotmpl]\nneeds: [data/db]"),
+            "v.yaml.gotmpl:1",
+        ),
+        (
+            one_release("values: [v.yaml.gotmpl]\nnamespace: third"),
+            "v.yaml.gotmpl:1",
+        ),
+        (
+            one_release("strategicMergePatches: [p.yaml.gotmpl]"),
+            "p.yaml.gotmpl:1",
+        ),
+        (
+            one_release("namespace: '{{ .Namespace }}-web'"),
+            "helmfile.yaml.gotmpl:4",
+        ),
+    ];
+    let sidecar = Sidecar::start();
+    for (web, place) in cases {
+        let repo = helmfile_repo(&(web + ELSEWHERE));
+        repo.write("v.yaml.gotmpl", "greeting: x{{ .Namespace | sha256sum }}")
+            .write("p.yaml.gotmpl", patch);
+        let result = sidecar.generate(&App::new(&repo, "."));
+        fails(result, &[place, "which is empty", "force-namespace"]);
+    }
+}
+
+#[test]
+fn a_releases_own_fields_see_the_destination() {
+    let repo = helmfile_repo("helmfiles: [parts]\n");
+    let path =
+        "releases:\n- name: web\n  chart: ../chart\n  values: ['{{ .Release.Namespace }}/v.yaml']";
+    let default =
+        "releases:\n- name: db\n  chart: ../chart\n  namespace: {{ .Namespace | default \"x\" }}\n";
+    repo.write("parts/1.yaml", path)
+        .write("parts/2.yaml.gotmpl", default)
+        .write("parts/dest/v.yaml", "greeting: found");
+    for watch in ["true", "false"] {
+        let sidecar = Sidecar::builder().env("TIPHYS_WATCH", watch).start();
+        let objects = sidecar.generate(&App::new(&repo, ".")).unwrap();
+        assert_eq!(objects.config("web", "greeting"), "found");
+        assert_eq!(objects.config("db", "namespace"), "dest");
+    }
+}
+
+#[test]
+fn the_destination_moves_no_object_and_selects_no_further_release() {
+    let web = one_release("values: [v.yaml.gotmpl]\nnamespace: dest");
+    let repo = helmfile_repo(&(web + "- {name: overlay, chart: ./overlay}\n"));
+    let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: far, namespace: far}}";
+    repo.write("v.yaml.gotmpl", "greeting: '{{ .Namespace }}'")
+        .write("overlay/kustomization.yaml", "resources: [far.yaml]")
+        .write("overlay/far.yaml", object);
+    let (sidecar, app) = (Sidecar::start(), App::new(&repo, "."));
+    let objects = sidecar.generate(&app).unwrap();
+    assert_eq!(objects.config("web", "greeting"), "dest");
     assert_eq!(
-        sidecar
-            .generate(&App::new(&repo, "."))
-            .unwrap()
-            .config("web", "greeting"),
-        "e3sgLk5hbWVzcGFjZSB9fQ=="
+        objects.find("ConfigMap", "far")["metadata"]["namespace"],
+        "far"
     );
-    repo.write(
-        "helmfile.yaml.gotmpl",
-        one_release("values: [{greeting: {{ readFile (print \"alert\" \".gotmpl\") | b64enc }} }]"),
+
+    let objects = sidecar
+        .generate(&app.array("selectors", &["namespace=dest"]))
+        .unwrap();
+    assert_eq!(objects.names(), ["Secret/web", "ConfigMap/web"]);
+    assert_eq!(objects.config("web", "greeting"), "dest");
+}
+
+#[test]
+fn a_helmfile_with_one_namespace_for_all_keeps_it() {
+    let repo = helmfile_repo(&format!(
+        "namespace: all\n{}",
+        one_release("values: [v.yaml.gotmpl]")
+    ));
+    repo.write("v.yaml.gotmpl", "greeting: {{ .Namespace }}");
+    let app = App::new(&repo, ".").param("strict", "true");
+    assert_eq!(greeting(&Sidecar::start(), &app), "all");
+}
+
+#[test]
+fn a_second_run_finds_nothing_that_the_first_left() {
+    let script = "#!/bin/sh -e\nmkdir made \"$HOME/made\"\necho x >>log\nsed -i s/a/aa/ edited\n\
+                  mv dir moved\nrm gone link\ncat log edited moved/file | tr -d '\\n' >made/all\n";
+    let repo = helmfile_repo(&one_release(
+        "values: [v.yaml.gotmpl]\nhooks: [{events: [prepare], command: ./hook.sh}]",
+    ));
+    repo.executable("hook.sh", script)
+        .write(
+            "v.yaml.gotmpl",
+            "greeting: {{ readFile \"made/all\" }}.{{ .Release.Namespace }}",
+        )
+        .write("log", "l")
+        .write("edited", "a")
+        .write("dir/file", "f")
+        .write("gone", "")
+        .symlink("link", "log");
+    assert_eq!(
+        greeting(&Sidecar::start(), &App::new(&repo, ".")),
+        "lxaaf.dest"
     );
-    fails(
-        sidecar.generate(&App::new(&repo, ".")),
-        &["force-namespace"],
-    );
+    repo.executable("hook.sh", script.replace(" \"$HOME/made\"", ""));
+    let unwatched = Sidecar::builder().env("TIPHYS_WATCH", "false").start();
+    assert_eq!(greeting(&unwatched, &App::new(&repo, ".")), "lxaaf.dest");
+}
+
+#[test]
+fn a_hook_that_reads_the_namespace_fires_once_and_with_it() {
+    let outside = crate::support::scratch();
+    let log = outside.path().join("log");
+    let sidecar = Sidecar::builder().env("TIPHYS_SANDBOX", "off").start();
+    for read in ["{{ .Namespace }}", "{{`{{ .Release.Namespace }}`}}", "dest"] {
+        std::fs::write(&log, "").unwrap();
+        let repo = helmfile_repo(&one_release(&format!(
+            "hooks: [{{events: [prepare], command: sh, args: [-c, 'echo [{read}] >>{}']}}]",
+            log.display()
+        )));
+        sidecar.generate(&App::new(&repo, ".")).unwrap();
+        assert_eq!(std::fs::read_to_string(&log).unwrap(), "[dest]\n", "{read}");
+    }
 }

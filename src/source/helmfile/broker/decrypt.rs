@@ -137,17 +137,9 @@ impl Broker {
             target.tree().write(&path, &plaintext)?;
             return Ok(Answer::DONE);
         }
-        let watched = file.starts_with('/')
-            && file.ends_with(".gotmpl")
-            && self.plan.get().is_some_and(|plan| plan.namespace_is_open);
-        Ok(Answer::Print(match std::str::from_utf8(&plaintext) {
-            Ok(text) if watched => self
-                .namespace_reads
-                .arm(text, &target.tree().display(&path))
-                .into_owned()
-                .into(),
-            _ => plaintext,
-        }))
+        let name = target.tree().display(&path);
+        self.reading.add_plaintext(&name, &plaintext);
+        Ok(Answer::Print(plaintext))
     }
 
     fn unwrap_ahead(&self, path: &Path, bytes: &[u8]) {

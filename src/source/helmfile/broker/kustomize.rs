@@ -22,6 +22,9 @@ impl Broker {
         caller: &Caller,
         args: &[String],
     ) -> Result<Answer, Error> {
+        if self.would_move_objects(caller, args) {
+            return Ok(Answer::DONE);
+        }
         let (target, program) = (&self.target, self.programs.tools.locate("kustomize")?);
         let untouched = Answer::Become(program.clone(), args.to_vec());
         let Some((dir, flags)) = args.split_last() else {
@@ -66,9 +69,9 @@ impl Broker {
             let include = format!("{{{{ .Files.Get \"{}\" }}}}", path.display());
             let is_included = chart.0.get(template).is_some_and(|it| *it == include);
             if is_included && template != Path::new(BUILT) && sops::may_be_encrypted(bytes) {
-                let original = self.plan.get().and_then(|plan| plan.originals.of(bytes));
+                let original = self.reading.original(bytes);
                 let copied = template.strip_prefix("templates").unwrap_or(template);
-                let name = self.target.tree().display(original.unwrap_or(copied));
+                let name = original.unwrap_or_else(|| self.target.tree().display(copied));
                 let file = Encrypted::manifests(name, bytes.clone(), |_| true);
                 encrypted.push((path.clone(), file));
             }

@@ -3,6 +3,7 @@
 mod caller;
 mod decrypt;
 mod kustomize;
+mod patched;
 mod repositories;
 mod template;
 
@@ -11,7 +12,7 @@ pub use template::{Job, Plan};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use subtle::ConstantTimeEq;
@@ -21,7 +22,7 @@ use tokio::task::JoinSet;
 
 use super::environment::Environment;
 use super::gateway::Gateway;
-use super::namespace;
+use super::reading::Reading;
 use crate::helm::Invocation;
 use crate::helm::call::{self, Reply};
 use crate::process::{Access, Output};
@@ -52,12 +53,12 @@ pub struct Broker {
     loader: Loader,
     templater: Arc<Templater>,
     programs: Programs,
-    pub namespace_reads: Arc<namespace::Reads>,
+    pub reading: Arc<Reading>,
     token: String,
     /// helmfile's sandbox, which a call that is made in its place gets too.
     access: Option<Access>,
     gateway: Arc<Gateway>,
-    plan: OnceLock<Plan>,
+    plan: Mutex<Option<Arc<Plan>>>,
     waiting: Arc<Semaphore>,
     /// Bytes of manifests so far.
     output: Arc<AtomicUsize>,
@@ -72,6 +73,7 @@ pub struct Ledger {
     pub jobs: Vec<Job>,
     /// The faults that calls were answered with, by the number in their message.
     pub faults: Vec<Error>,
+    first_passes: Vec<patched::FirstPass>,
     /// Whether a repository was added that only the real helm can update.
     foreign_repositories: bool,
 }
@@ -103,11 +105,11 @@ impl Broker {
             loader: context.loader.clone(),
             templater: Arc::new(templater),
             programs: context.programs.clone(),
-            namespace_reads: Arc::default(),
+            reading: Reading::new(&context.target, &environment.watch),
             token: hex::encode(token),
             access: environment.access.clone(),
             gateway: environment.gateway.clone(),
-            plan: OnceLock::new(),
+            plan: Mutex::default(),
             waiting: Arc::new(Semaphore::new(MAX_WAITING)),
             output: Arc::default(),
             prefetch: decrypt::Prefetch::default(),
@@ -131,9 +133,10 @@ impl Broker {
             .filter_map(|rest| rest.split_once(']')?.0.parse().ok())
     }
 
-    /// Says what to add to helmfile's releases.
+    /// Says what to add to the releases of the next run.
     pub fn start(&self, plan: Plan) {
-        let _ = self.plan.set(plan);
+        *lock(&self.plan) = Some(Arc::new(plan));
+        self.output.store(0, Ordering::Relaxed);
     }
 
     /// Runs helmfile, and again for as long as the gateway can mend what its sops failed on.
@@ -265,12 +268,6 @@ impl Broker {
                     || Answer::Forward(call.to_args()),
                     |text| Answer::Print(text.into()),
                 ))
-            }
-            [call::NAMESPACE_COMMAND, place] => {
-                if let Ok(place) = place.parse() {
-                    self.namespace_reads.found_empty(place);
-                }
-                Ok(Answer::Print(self.target.app.namespace.clone().into()))
             }
             _ => self.repositories(caller, call, &words).await,
         }

@@ -1,21 +1,21 @@
 //! `helm template`: snapshots the call's inputs, then renders now or leaves a marker.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use tokio_util::task::AbortOnDropHandle;
+use zeroize::Zeroizing;
 
 use super::repositories::Location;
-use super::{Answer, Broker, Caller, Error, lock};
+use super::{Answer, Broker, Caller, Error, lock, patched};
 use crate::chart::Contents;
 use crate::helm::{self, Invocation, Word};
 use crate::release::{InPlace, Input, Manifests};
 use crate::repositories::Dependencies;
 use crate::request::Overrides;
-use crate::source::helmfile::namespace;
-use crate::source::helmfile::originals::Originals;
 use crate::source::templater::{ChartRef, Order};
 use crate::workspace::Kind;
 
@@ -28,16 +28,21 @@ const IN_PLACE: [&str; 5] = [
     "enable-dns",
 ];
 
-/// What the Application adds to each of helmfile's releases, and where their files came from.
-#[derive(Default)]
+/// What the Application adds to each of helmfile's releases in one run.
+#[derive(Clone, Default)]
 pub struct Plan {
     pub value_files: Vec<Input>,
     pub overrides: Arc<Overrides>,
     /// `HELM_TEMPLATE_OPTIONS`.
     pub options: Invocation,
-    pub originals: Originals,
-    /// Whether reads of the namespace are being rewritten.
-    pub namespace_is_open: bool,
+    /// Whether the app has settings that change a release's values.
+    pub has_settings: bool,
+    /// Whether the run may be compared with another.
+    pub is_summarised: bool,
+    /// Whether that is all that it is for, so that no release need be rendered.
+    pub is_dry: bool,
+    /// The releases that name no namespace, if helmfile is given one.
+    pub defaulted: BTreeSet<String>,
 }
 
 /// One release of the helmfile, being rendered.
@@ -45,6 +50,8 @@ pub struct Job {
     pub name: String,
     /// The namespace that it names itself.
     pub namespace: Option<String>,
+    /// What it is given, if the plan asks for that.
+    pub summary: Zeroizing<String>,
     pub manifests: AbortOnDropHandle<Result<Manifests, Error>>,
 }
 
@@ -66,16 +73,12 @@ impl Broker {
                 ));
             }
         };
-        // A patched release is rendered twice, and its chart only sees the values of chartify's first pass.
-        let first_pass = call
-            .value("output-dir")
-            .is_some_and(|dir| dir.ends_with("helmx.1.rendered"));
-        let plan = self.plan.get().filter(|_| own || first_pass);
+        let first_pass = patched::is_first_pass(&call);
+        let plan = lock(&self.plan).clone().filter(|_| own || first_pass);
         let capabilities = self.target.app.capabilities().words;
-        if let Some(plan) = plan {
+        if let Some(plan) = &plan {
             call.words.extend(capabilities);
             call.words.extend(plan.options.words.iter().cloned());
-            plan.overrides.apply(name.unwrap_or_default(), &mut call);
         } else {
             // A hook's own --kube-version comes later, and so wins.
             call.words.splice(..0, capabilities);
@@ -93,15 +96,25 @@ impl Broker {
         let in_place = !own || call.flags().any(|(flag, _)| IN_PLACE.contains(&flag));
         let place = in_place.then(|| self.place(caller, &call)).transpose()?;
         let label = name.unwrap_or("release-name").to_owned();
+        self.reading.catch_up().await;
         let mut snapshot = self
             .snapshot(caller, call, name, chart)
             .await
             .map_err(|error| error.in_release(&label, chart))?;
-        snapshot.added = plan
-            .map(|plan| plan.value_files.clone())
-            .unwrap_or_default();
-        if first_pass {
-            snapshot.shown = "copied for patching".into();
+        let mut summary = Zeroizing::default();
+        if let Some(plan) = &plan {
+            snapshot.added = plan.value_files.clone();
+            snapshot.overrides = Some(plan.overrides.clone());
+            if first_pass {
+                snapshot.shown = "copied for patching".into();
+                self.note_first_pass(&snapshot, &plan.defaulted)?;
+            } else {
+                let chart = caller.cwd.join(chart);
+                let pass = self.take_first_pass(&snapshot, &chart, plan.has_settings)?;
+                if plan.is_summarised {
+                    summary = patched::summary(&snapshot, pass);
+                }
+            }
         }
 
         snapshot.place = place;
@@ -111,6 +124,15 @@ impl Broker {
                 render.await?.as_bytes(),
             )));
         }
+        let job = |manifests| Job {
+            name: label.clone(),
+            namespace,
+            summary,
+            manifests: AbortOnDropHandle::new(manifests),
+        };
+        if plan.is_some_and(|plan| plan.is_dry) {
+            return Ok(self.defer(job(tokio::spawn(std::future::pending()))));
+        }
         self.target.scope.progress.release_found();
         let render = if in_place {
             futures::future::Either::Left(std::future::ready(Ok(render.await?)))
@@ -118,7 +140,7 @@ impl Broker {
             futures::future::Either::Right(render)
         };
         let (target, output, finished) = (self.target.clone(), self.output.clone(), label.clone());
-        let manifests = AbortOnDropHandle::new(tokio::spawn(async move {
+        let manifests = tokio::spawn(async move {
             let manifests = render.await?;
             drop(waiting);
             target.check_output_size(
@@ -126,16 +148,14 @@ impl Broker {
             )?;
             target.scope.progress.release_finished(&finished);
             Ok(manifests)
-        }));
-        let jobs = &mut lock(&self.ledger).jobs;
-        jobs.push(Job {
-            name: label,
-            namespace,
-            manifests,
         });
-        Ok(Answer::Print(
-            format!("\n{}{}\n", self.marker(), jobs.len() - 1).into(),
-        ))
+        Ok(self.defer(job(manifests)))
+    }
+
+    fn defer(&self, job: Job) -> Answer {
+        let jobs = &mut lock(&self.ledger).jobs;
+        jobs.push(job);
+        Answer::Print(format!("\n{}{}\n", self.marker(), jobs.len() - 1).into())
     }
 
     /// What helmfile read decides how a failure is told.
@@ -183,13 +203,10 @@ impl Broker {
                         .await?;
                 }
                 let mut contents = self.templater.read_chart(&path).await?;
-                if let Contents::Files(files) = &mut contents {
-                    for bytes in files.0.values_mut() {
-                        *bytes = namespace::disarm(bytes.clone());
-                    }
-                    if call.value("output-dir") == path.join("helmx.1.rendered").to_str() {
-                        self.open_manifests(files).await?;
-                    }
+                if let Contents::Files(files) = &mut contents
+                    && call.value("output-dir") == path.join("helmx.1.rendered").to_str()
+                {
+                    self.open_manifests(files).await?;
                 }
                 (tree.display(&path), self.templater.keep(contents).await?)
             }
@@ -217,15 +234,6 @@ impl Broker {
             call.remove(flag);
         }
         call.words.retain(|word| matches!(word, Word::Flag { .. }));
-        for word in &mut call.words {
-            if let Word::Flag {
-                value: Some(value), ..
-            } = word
-            {
-                let value = namespace::disarm_text(value).into_owned();
-                *word = word.with_value(&value);
-            }
-        }
         Ok(Order {
             inputs,
             ..Order::new(name, shown, chart, call)
@@ -241,22 +249,16 @@ impl Broker {
             return Ok(Input {
                 name: stream.into(),
                 key: None,
-                bytes: self.loader.hold(namespace::disarm(bytes.into())).await?,
+                bytes: self.loader.hold(bytes.into()).await?,
             });
         }
         let caller = &*caller;
         let locate = |path: &Path| self.resolve(caller, path);
         let mut input = self.loader.read(target, file, locate).await?;
-        input.bytes = namespace::disarm(input.bytes);
         // helmfile hands over copies. An error or an audit line should name the file that the user knows.
         if Path::new(file).starts_with(target.workspace.tmp()) {
-            let original = self
-                .plan
-                .get()
-                .and_then(|plan| plan.originals.of(&input.bytes));
-            input.name = original.map_or("values that helmfile generated".into(), |path| {
-                target.tree().display(path)
-            });
+            let original = self.reading.original(&input.bytes);
+            input.name = original.unwrap_or("values that helmfile generated".into());
         }
         Ok(input)
     }

@@ -53,6 +53,11 @@ impl Gateway {
         Ok(is_mended)
     }
 
+    /// For when the files are as committed again.
+    pub fn forget_stand_ins(&self) {
+        lock(&self.state).stood_in.clear();
+    }
+
     /// Has the next run find every profile that a file names. The project's later requests do too.
     async fn learn_profiles(&self) -> bool {
         let files = match self.files.opened().await {

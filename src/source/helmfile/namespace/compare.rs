@@ -1,0 +1,164 @@
+//! Tells whether releases would get other values if helmfile's templates saw a namespace.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+use zeroize::Zeroizing;
+
+use super::states::States;
+use crate::request::Error;
+use crate::source::helmfile::broker::Job;
+use crate::source::helmfile::command::Choice;
+use crate::source::helmfile::described;
+use crate::source::helmfile::run::{Runner, Variant};
+
+/// A release's name, and how many of that name come before it.
+type Key = (String, usize);
+
+/// What each release is given, as lines of text.
+type Summaries = BTreeMap<Key, Zeroizing<String>>;
+
+/// How helmfile is asked what it gives the releases.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    /// By its helm calls, which show everything.
+    Template,
+    /// By `helmfile build`, which leaves patches' files and secrets unread, but does not mind that
+    /// `--namespace` breaks `needs` between namespaces.
+    Build,
+}
+
+/// A plain run, to be held against others.
+pub struct Comparison<'a> {
+    pub runner: &'a Runner<'a>,
+    pub states: &'a States,
+    pub jobs: &'a [Job],
+    /// Whether a template may read a namespace that is empty even for a release that names one.
+    pub concerns_all: bool,
+}
+
+impl Comparison<'_> {
+    /// Whether a release differs when `--namespace` says the one that it is in anyway.
+    pub async fn differs(&self, method: Method) -> Result<bool, Error> {
+        let destination = self.runner.target().app.helm_namespace();
+        let jobs = keyed(self.jobs.iter().map(|job| (job.name.clone(), job)));
+        let mut groups: BTreeMap<&str, Vec<&Key>> = BTreeMap::new();
+        for (key, job) in &jobs {
+            if self.concerns_all || job.namespace.is_none() {
+                let namespace = job.namespace.as_deref().unwrap_or(destination);
+                groups.entry(namespace).or_default().push(key);
+            }
+        }
+        let all: Vec<&Key> = groups.values().flatten().copied().collect();
+        if all.is_empty() {
+            return Ok(false);
+        }
+        let plain = match method {
+            Method::Template => summaries(self.jobs),
+            Method::Build => self.observe(method, None, &all).await?,
+        };
+        let moved = self.observe(method, Some(destination), &all).await?;
+        for (namespace, mut suspects) in groups {
+            // One run clears the releases of all namespaces that only repeat their own.
+            let alike = |text: &str| text.replace(namespace, destination);
+            suspects.retain(|key| alike(text(&plain, key)) != alike(text(&moved, key)));
+            if suspects.is_empty() {
+                continue;
+            }
+            let exact = match namespace == destination {
+                true => None,
+                false => Some(self.observe(method, Some(namespace), &suspects).await?),
+            };
+            let exact = exact.as_ref().unwrap_or(&moved);
+            suspects.retain(|key| text(&plain, key) != text(exact, key));
+            if suspects.is_empty() {
+                continue;
+            }
+            // The time and random values differ in any two runs.
+            let again = self.observe(method, None, &suspects).await?;
+            let is_changed =
+                |key: &&Key| has_changed([text(&plain, key), text(&again, key)], text(exact, key));
+            if suspects.iter().any(is_changed) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn observe(
+        &self,
+        method: Method,
+        namespace: Option<&str>,
+        releases: &[&Key],
+    ) -> Result<Summaries, Error> {
+        let runner = self.runner;
+        let is_destination = namespace == Some(runner.target().app.helm_namespace());
+        let defaulted = self.jobs.iter().filter(|job| job.namespace.is_none());
+        let defaulted = defaulted.filter(|_| is_destination);
+        let variant = Variant {
+            choice: Choice {
+                namespace: namespace.map(Into::into),
+                selectors: Some(runner.line.narrowed(releases.iter().map(|key| &*key.0))),
+            },
+            defaulted: defaulted.map(|job| job.name.clone()).collect(),
+            is_dry: true,
+        };
+        let work = async {
+            match method {
+                Method::Template => Ok(summaries(&runner.template(&variant).await?.jobs)),
+                Method::Build => built(runner, &variant.choice).await,
+            }
+        };
+        self.states.with_namespace(runner, &variant, work).await
+    }
+}
+
+fn keyed<T>(releases: impl Iterator<Item = (String, T)>) -> BTreeMap<Key, T> {
+    let mut counts = HashMap::<String, usize>::new();
+    let key = |(name, value): (String, T)| {
+        let count = counts.entry(name.clone()).or_default();
+        *count += 1;
+        ((name, *count - 1), value)
+    };
+    releases.map(key).collect()
+}
+
+fn summaries(jobs: &[Job]) -> Summaries {
+    keyed(
+        jobs.iter()
+            .map(|job| (job.name.clone(), job.summary.clone())),
+    )
+}
+
+async fn built(runner: &Runner<'_>, choice: &Choice) -> Result<Summaries, Error> {
+    let states = described::build(runner, &["--embed-values"], choice).await?;
+    let summary = |mut release: serde_json::Map<String, Value>| {
+        // `--namespace` itself changes these.
+        release.retain(|key, _| !["namespace", "needs", "labels", "chartPath"].contains(&&**key));
+        let name = release.get("name").and_then(Value::as_str);
+        let name = name.unwrap_or_default().to_owned();
+        (name, Zeroizing::new(format!("{:#}", Value::from(release))))
+    };
+    let releases = states.into_iter().flat_map(|state| state.releases);
+    let installed = releases.filter(|it| it.get("installed") != Some(&Value::Bool(false)));
+    Ok(keyed(installed.map(summary)))
+}
+
+fn text<'a>(summaries: &'a Summaries, key: &Key) -> &'a str {
+    summaries.get(key).map_or("", |text| text.as_str())
+}
+
+/// Whether `other` lacks a line that both plain runs have, or has more or fewer than both.
+fn has_changed(plain: [&str; 2], other: &str) -> bool {
+    let (mut counts, mut totals) = (HashMap::<&str, [usize; 3]>::new(), [0; 3]);
+    for (run, text) in [plain[0], plain[1], other].into_iter().enumerate() {
+        for line in text.lines() {
+            counts.entry(line).or_default()[run] += 1;
+            totals[run] += 1;
+        }
+    }
+    totals[0] == totals[1] && totals[0] != totals[2]
+        || counts
+            .values()
+            .any(|[one, two, other]| one.min(two) > other)
+}
