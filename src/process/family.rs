@@ -17,6 +17,8 @@ pub(super) struct Process {
     pub(super) is_zombie: bool,
     /// Whether it still runs its parent's program.
     pub(super) is_fork: bool,
+    /// Its CPU time, in hundredths of a second.
+    pub(super) ticks: u64,
 }
 
 impl Process {
@@ -33,12 +35,17 @@ impl Process {
         let mut number = || Some(Pid::from_raw(fields.next()?.parse::<i32>().ok()?.max(0)));
         let (parent, _group, session) = (number()?, number()?, number()?);
         let flags = fields.nth(2).and_then(|flags| flags.parse::<u32>().ok());
+        let ticks = fields
+            .skip(4)
+            .take(2)
+            .filter_map(|it| it.parse::<u64>().ok());
         Some(Self {
             pid,
             parent,
             session,
             is_zombie,
             is_fork: flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0),
+            ticks: ticks.sum(),
         })
     }
 

@@ -46,6 +46,8 @@ pub(super) struct Gauge {
 pub(super) struct Brood {
     pub(super) members: Vec<Pid>,
     pub(super) bytes: u64,
+    /// The CPU time of those that are alive.
+    pub(super) ticks: u64,
 }
 
 impl Gauge {
@@ -111,6 +113,7 @@ impl Brood {
                 // Until it starts a program of its own, a child shows its parent's memory too.
                 let shared = if child.is_fork { parents_bytes } else { 0 };
                 brood.bytes += bytes.saturating_sub(shared);
+                brood.ticks += child.ticks;
                 brood.members.push(child.pid);
                 parents.push((child.pid, bytes));
             }

@@ -26,9 +26,11 @@ use plan::{Need, plan};
 const MIB: u64 = 1 << 20;
 /// The room that a program gets at least, where the limit is ample.
 const STEP: u64 = 128 * MIB;
-/// A program rests once it has not grown by `GROWTH` for this long.
+/// A program rests once it has, for this long, neither grown by `GROWTH` nor used `WORK` ticks of
+/// CPU. Size alone would not tell: a Go heap stays level between its leaps.
 const REST_AFTER: Duration = Duration::from_secs(1);
 const GROWTH: u64 = 2 * MIB;
+const WORK: u64 = 3;
 /// Resting programs get this long to end, before they are taken to be waiting for another.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
 /// Memory is measured often enough for programs that take this many bytes a millisecond.
@@ -67,8 +69,8 @@ struct Run {
 
     is_killed: bool,
     bytes: u64,
-    /// When it last grew, and to what.
-    grew: (Instant, u64),
+    /// When it was last seen at work, with its bytes and ticks then.
+    stirred: (Instant, u64, u64),
 }
 
 /// Until this is dropped, the programs that run in a request's workspace are within the budget.
@@ -141,7 +143,7 @@ impl Budget {
             is_frozen: false,
             is_killed: false,
             bytes: 0,
-            grew: (Instant::now(), 0),
+            stirred: (Instant::now(), 0, 0),
         };
         if run.is_awaited {
             ledger.last_change = Some(Instant::now());
@@ -182,7 +184,7 @@ impl Budget {
             let mut ledger = self.ledger();
             ledger.others = used.saturating_sub(programs);
             for (number, run) in &mut ledger.runs {
-                run.measured(broods.get(number).map_or(0, |brood| brood.bytes));
+                run.measured(broods.get(number).unwrap_or(&Brood::default()));
             }
             // What has ended meanwhile may have been the excess.
             if used > ceiling(gauge) && ledger.last_change == last_change {
@@ -250,7 +252,7 @@ impl Ledger {
                 continue;
             }
             if run.held.take().is_some() {
-                run.grew.0 = Instant::now();
+                run.stirred.0 = Instant::now();
             }
             if let Some(start) = run.start.take() {
                 let _ = start.send(());
@@ -260,17 +262,19 @@ impl Ledger {
 }
 
 impl Run {
-    fn measured(&mut self, bytes: u64) {
-        self.bytes = bytes;
-        if bytes > self.grew.1 + GROWTH {
-            self.grew = (Instant::now(), bytes);
-        }
-        self.grew.1 = self.grew.1.min(bytes);
+    fn measured(&mut self, now: &Brood) {
+        self.bytes = now.bytes;
+        let (when, bytes, ticks) = self.stirred;
+        self.stirred = if now.bytes > bytes + GROWTH || now.ticks >= ticks + WORK {
+            (Instant::now(), now.bytes, now.ticks)
+        } else {
+            (when, bytes.min(now.bytes), ticks.min(now.ticks))
+        };
     }
 
     fn need(&self) -> Need {
         let is_running = self.start.is_none() && self.held.is_none();
-        let is_steady = is_running && self.grew.0.elapsed() > REST_AFTER;
+        let is_steady = is_running && self.stirred.0.elapsed() > REST_AFTER;
         Need {
             request: self.request,
             is_awaited: self.is_awaited,

@@ -1,6 +1,6 @@
 //! Which programs may run in the memory that is left.
 //!
-//! Nobody knows how large a program will get, so one that is growing must have room to double.
+//! Nobody knows how large a program will get, so one that is at work must have room to double.
 //! Room goes first to programs that others may be waiting for, then to those that have started,
 //! and within each class to the oldest request. So what holds memory finishes, and gives it back.
 
@@ -12,7 +12,7 @@ pub(super) struct Need {
     /// Whether a program that holds memory may be waiting for this one.
     pub(super) is_awaited: bool,
     pub(super) has_started: bool,
-    /// It runs and has stopped growing, as when it waits for the network. It needs no room.
+    /// It runs but does nothing, as when it waits for the network. It needs no room.
     pub(super) is_resting: bool,
     pub(super) bytes: u64,
 }
@@ -27,24 +27,28 @@ pub(super) fn plan(needs: &[Need], room: u64, step: u64, is_stuck: bool) -> Vec<
         let need = &needs[*at];
         (!need.is_awaited, !need.has_started, need.request)
     });
+    let all: u64 = needs.iter().map(|need| need.bytes).sum();
     let mut left = Some(room);
     for &at in &line {
+        let need = &needs[at];
+        // A program that dwarfs the rest must neither keep its memory by being paused, nor claim
+        // all that is left. If it runs away, it is the one that is killed.
+        if need.bytes > (2 * (all - need.bytes)).max(step) {
+            left = left.map(|left| left - need.bytes.min(left / 2));
+            may_run[at] = true;
+            continue;
+        }
         // New work leaves room for the helm that it will wait for.
-        let spare = if is_new(&needs[at]) { step } else { 0 };
-        left = left.and_then(|left| left.checked_sub(needs[at].bytes.max(step) + spare));
+        let spare = if is_new(need) { step } else { 0 };
+        left = left.and_then(|left| left.checked_sub(need.bytes.max(step) + spare));
         may_run[at] = left.is_some();
     }
     // The first in line may run with less, or all might wait for each other.
     if let Some(&at) = line.first() {
         let first = &needs[at];
         let nothing_rests = line.len() == needs.len();
-        // Paused, a runaway would keep all the memory from all the others.
-        let all: u64 = needs.iter().map(|need| need.bytes).sum();
-        let dwarfs_the_rest = first.bytes > 2 * (all - first.bytes);
-        may_run[at] |= nothing_rests
-            || dwarfs_the_rest
-            || !is_new(first) && room >= step
-            || first.is_awaited && is_stuck;
+        may_run[at] |=
+            nothing_rests || !is_new(first) && room >= step || first.is_awaited && is_stuck;
     }
     may_run
 }
@@ -106,5 +110,7 @@ mod tests {
             let needs = [resting(100), growing(1, bytes)];
             assert_eq!(plan(&needs, 9, 10, true), [true, may_run]);
         }
+        let needs = [growing(1, 10), growing(2, 300), NEW];
+        assert_eq!(plan(&needs, 50, 10, false), [true, true, true]);
     }
 }
