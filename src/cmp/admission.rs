@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::Error;
+use crate::process::Watch;
 use crate::telemetry::{Phase, Progress, metrics};
 
 /// How long a request may wait for the network before it gives its turn away.
@@ -83,12 +84,14 @@ impl Turn<'_> {
     pub(super) async fn yield_if_stalled(
         &mut self,
         max_stalled: usize,
-        progress: &Progress,
+        (progress, watch): (&Progress, &Watch),
         has_room: impl Fn() -> bool,
     ) -> Infallible {
         while self.permit.is_some() {
             tokio::time::sleep(PATIENCE / 2).await;
-            if progress.is_stalled(PATIENCE) && has_room() && join(&self.lane.stalled, max_stalled)
+            if progress.is_stalled(PATIENCE, watch.is_online())
+                && has_room()
+                && join(&self.lane.stalled, max_stalled)
             {
                 self.permit = None;
             }

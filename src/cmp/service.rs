@@ -139,12 +139,13 @@ impl Plugin {
                 progress: progress.clone(),
                 ask_pass: Some(super::ask_pass),
             };
+            let watch = workspace.watch().clone();
             // In a task of its own, neither a panic nor a blocked thread can hold up the answer.
             let task = tokio::spawn(act(self.renderer.clone(), request, workspace));
             let has_room = || self.has_room_for(limits.repository_size);
             tokio::select! {
                 ended = AbortOnDropHandle::new(task) => ended?,
-                never = turn.yield_if_stalled(limits.queued_requests, &progress, has_room) => match never {},
+                never = turn.yield_if_stalled(limits.queued_requests, (&progress, &watch), has_room) => match never {},
             }
         };
         let expired = async {

@@ -107,9 +107,13 @@ impl Progress {
     }
 
     /// Whether a repository or key service has been waited for this long, and all other work is
-    /// done. helmfile counts as waiting, since it is what asked.
-    pub fn is_stalled(&self, patience: Duration) -> bool {
-        let is_remote = |phase: &Phase| matches!(phase, Phase::Charts | Phase::Decrypt);
+    /// done. helmfile counts as waiting, since it is what asked, and as the cause if it `is_online` itself.
+    pub fn is_stalled(&self, patience: Duration, is_online: bool) -> bool {
+        let is_remote = |phase: &Phase| match phase {
+            Phase::Charts | Phase::Decrypt => true,
+            Phase::Helmfile => is_online,
+            _ => false,
+        };
         let state = self.state();
         let mut phases = state.since.iter();
         phases

@@ -35,6 +35,7 @@ struct Notes {
     reads: Option<Reads>,
     trace: Option<Trace>,
     hindered: bool,
+    is_online: bool,
 }
 
 impl Notes {
@@ -186,6 +187,11 @@ impl Watch {
         std::mem::take(&mut self.notes().hindered)
     }
 
+    /// Whether a program has connected to a network address that is not Tiphys's own.
+    pub fn is_online(&self) -> bool {
+        self.notes().is_online
+    }
+
     pub(super) fn hinder(&self) {
         self.notes().hindered = true;
     }
@@ -246,6 +252,7 @@ impl Watch {
         if self.notes().own_peers.contains(&peer) {
             return;
         }
+        self.notes().is_online |= matches!(peer, Peer::Address(_));
         if let Peer::Socket(path) = &peer {
             // The C library asks for daemons that are seldom there.
             let walk = self.walk(Use::Look, path);

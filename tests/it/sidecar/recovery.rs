@@ -16,8 +16,13 @@ fn apps_that_wait_for_a_stalled_repository_or_kms_leave_room_for_others() {
     ));
     let (repo, encrypted) = chart();
     repo.encrypted("secrets.yaml", "password: from-kms\n", &moto.create_key());
-    for app in [remote, encrypted] {
-        let builder = Sidecar::builder().config("limits: {activeRequests: 2}");
+    let (_repo, git) = helmfile(&format!(
+        "releases: [{{name: web, chart: 'git::{}/charts.git@web?ref=main'}}]",
+        stalled.url()
+    ));
+    let config = format!("limits: {{activeRequests: 2}}\nports: [{}]", stalled.port());
+    for app in [remote, encrypted, git] {
+        let builder = Sidecar::builder().config(&config);
         let sidecar = capped(
             builder
                 .envs(moto.env())
