@@ -134,11 +134,12 @@ async fn bash(
         .run(&environment.programs.tools.locate("bash")?, args, false)
         .await?;
     if !output.status.success() {
-        return Err(Error::Program(format!(
-            "{name} ended with {}: {}",
-            output.status,
-            stderr::last_lines(environment, &output)
-        )));
+        let said = stderr::last_lines(environment, &output);
+        let said = format!("{name} ended with {}: {said}", output.status);
+        return Err(stderr::after(
+            environment.gateway.take_faults().first(),
+            said,
+        ));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

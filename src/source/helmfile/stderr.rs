@@ -54,9 +54,13 @@ pub fn explain(environment: &Environment, output: &Output, mut record: Ledger) -
             last_lines(environment, output)
         ),
     };
-    // A hook or a template may have swallowed the refusal that made it fail. It goes first, since an error is cut short.
     record.faults.sort_by_cached_key(Error::to_string);
-    match refusals.first().or(record.faults.first()) {
+    after(refusals.first().or(record.faults.first()), said)
+}
+
+/// A program may have swallowed the refusal that made it fail. That goes first, since an error is cut short.
+pub fn after(refusal: Option<&Error>, said: String) -> Error {
+    match refusal {
         Some(refusal) => Error::Program(format!("{refusal}\nAfter that: {said}")),
         None => Error::Program(said),
     }
@@ -162,6 +166,9 @@ fn advice(environment: &Environment, cause: &str) -> Vec<String> {
     let mut advice = Vec::new();
     if has(&["add the .gotmpl file extension"]) {
         advice.push("If the helmfile is a template, rename it to helmfile.yaml.gotmpl, or set HELMFILE_RENDER_YAML=true in plugin env.".into());
+    }
+    if has(&["no space left on device"]) {
+        advice.push("Give the volume at ARGOCD_CMP_WORKDIR more room.".into());
     }
     if has(&["required env var"]) {
         advice.push("Set the variable in the Application's plugin env, or list the sidecar's under `env` in the configuration file.".into());

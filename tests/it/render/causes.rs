@@ -93,3 +93,27 @@ fn a_refusal_that_a_template_swallowed_is_told_too() {
         &["cannot decrypt s.yaml", "no token"],
     );
 }
+
+#[test]
+fn without_any_configuration_a_stored_secret_names_its_setting() {
+    let repo = helmfile_repo(&one_release(
+        "values: [{password: 'ref+awssecrets://pay/db'}]",
+    ));
+    let rendered = Sidecar::start().generate(&App::new(&repo, "."));
+    fails(rendered, &["secret pay/db", "`secretsManager`"]);
+}
+
+#[test]
+fn a_scripts_sops_is_told_why_it_got_no_key() {
+    let sops = crate::support::tools::tool("sops").canonicalize().unwrap();
+    let config = serde_json::json!({"readPaths": [sops]}).to_string();
+    let sidecar = Sidecar::builder().config(&config).start();
+    let (key, repo) = (AgeKey::new(), helmfile_repo(&one_release("")));
+    repo.encrypted("s.yaml", PLAIN, &key)
+        .write("init.sh", format!("{} -d s.yaml\n", sops.display()));
+    let app = App::new(&repo, ".").env("HELMFILE_INIT_SCRIPT_FILE", "init.sh");
+    fails(
+        sidecar.generate(&app),
+        &["cannot decrypt s.yaml", &key.recipient, "init.sh"],
+    );
+}

@@ -417,3 +417,53 @@ fn the_endpoint_serves_only_what_is_listed() {
         "foreign.bin"
     );
 }
+
+#[test]
+fn a_file_as_an_editor_saved_it_opens_like_a_clean_one() {
+    let (key, sidecar) = with_age();
+    let bom = |text: &str| format!("\u{feff}{text}");
+    let crlf = |text: &str| text.replace('\n', "\r\n");
+    let (json, env) = (r#"{"pw": "hunter2"}"#, "pw=hunter2\n");
+    for (name, file) in [
+        ("s.json", bom(&key.encrypt("s.json", json))),
+        ("s.env", crlf(&key.encrypt("s.env", env))),
+        (
+            "s.yaml",
+            bom(&crlf(&key.encrypt("s.yaml", "pw: hunter2\n"))),
+        ),
+    ] {
+        let repo = helmfile_repo(&one_release(&format!(
+            "values: [{{password: 'ref+sops://{name}'}}]"
+        )));
+        repo.write(name, file);
+        let opened = password(sidecar.generate(&App::new(&repo, ".")));
+        assert!(
+            opened.contains("hunter2") && !opened.contains('\r'),
+            "{name}: {opened:?}"
+        );
+    }
+}
+
+#[test]
+fn a_kms_file_opens_without_the_endpoint() {
+    let (moto, key) = (Moto::shared(), Moto::shared().create_key());
+    let repo = helmfile_repo(&one_release(REF));
+    repo.encrypted("s.yaml", PLAIN, &key);
+    let port: u16 = moto.url().rsplit(':').next().unwrap().parse().unwrap();
+    let offline = json!({"kmsKeys": [key.arn], "ports": []});
+    let own = json!({"kmsKeys": [key.arn], "ports": [port], "env": ["AWS_*"]});
+    let config = json!({"projects": {"offline": offline, "own-credentials": own}});
+    let sidecar = Sidecar::builder()
+        .envs(key.env())
+        .config(&config.to_string())
+        .start();
+    for project in ["offline", "own-credentials"] {
+        let app = App::new(&repo, ".").project(project);
+        assert_eq!(password(sidecar.generate(&app)), VALUE);
+    }
+    assert_eq!(audited(&sidecar, "decrypted").len(), 2);
+    assert_eq!(
+        sidecar.metric("tiphys_warnings_total", &[("kind", "sops-copy")]),
+        1.0
+    );
+}

@@ -7,7 +7,7 @@ use futures::stream;
 use tonic::Code;
 
 use super::fixture::*;
-use crate::support::{Moto, Plugin, Sidecar, assert_has, wait_for};
+use crate::support::{AgeKey, App, Moto, Plugin, Repo, Sidecar, assert_has, wait_for};
 
 pub const ENDLESS_TEMPLATE: &str =
     "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}";
@@ -130,6 +130,30 @@ fn a_killed_helm_or_supervisor_fails_that_request_only() {
         );
         wait_until_clean(&sidecar);
         assert_still_serves(&sidecar);
+    });
+}
+
+#[test]
+fn a_full_disk_is_the_cause_when_an_environments_secrets_fail() {
+    let (key, repo) = (AgeKey::new(), Repo::new());
+    let helmfile = "environments: {default: {secrets: [s.yaml]}}\n---\nreleases: [{name: web, chart: ./chart}]";
+    // It fits, but not again as plaintext.
+    repo.chart("chart")
+        .write("helmfile.yaml", helmfile)
+        .encrypted("s.yaml", &format!("a: {}", "x".repeat(1 << 20)), &key);
+    let script = "exec unshare --map-root-user --mount sh -c \
+        'mount -t tmpfs -o size=2m small $ARGOCD_CMP_WORKDIR && exec $TIPHYS serve'";
+    let identity = std::fs::read_to_string(key.file()).unwrap();
+    as_each_user(|user| {
+        let sidecar = user
+            .sidecar_by(script)
+            .env("SOPS_AGE_KEY", &identity)
+            .start();
+        let error = sidecar.generate(&App::new(&repo, ".")).unwrap_err();
+        assert_has(
+            &error,
+            &["environment secrets", "no space left", "ARGOCD_CMP_WORKDIR"],
+        );
     });
 }
 

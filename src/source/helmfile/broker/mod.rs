@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::environment::Environment;
-use super::gateway::Gateway;
+use super::gateway::{Gateway, token};
 use super::reading::Reading;
 use crate::helm::Invocation;
 use crate::helm::call::{self, Reply};
@@ -96,17 +96,13 @@ impl Broker {
         templater: Templater,
         environment: &Environment,
     ) -> Result<Arc<Self>, Error> {
-        let mut token = [0; 16];
-        getrandom::fill(&mut token).map_err(|error| {
-            Error::Io("get random bytes", std::io::Error::other(error.to_string()))
-        })?;
         Ok(Arc::new(Self {
             target: context.target.clone(),
             loader: context.loader.clone(),
             templater: Arc::new(templater),
             programs: context.programs.clone(),
             reading: Reading::new(&context.target, &environment.watch),
-            token: hex::encode(token),
+            token: token()?,
             access: environment.access.clone(),
             gateway: environment.gateway.clone(),
             plan: Mutex::default(),

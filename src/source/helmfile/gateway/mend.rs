@@ -1,7 +1,8 @@
 //! What to do when sops failed without having asked the gateway.
 //!
-//! It never asks for a KMS key whose `aws_profile` does not exist, and it has no way to ask for the
-//! key of another service. Neither can be known before helmfile has read the file.
+//! It never asks for a KMS key whose `aws_profile` does not exist, it has no way to ask for the key
+//! of another service, and it cannot parse some files as editors save them. None of that can be
+//! known before helmfile has read the file.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
@@ -45,7 +46,7 @@ impl Gateway {
                 self.refuse(fault.into());
                 return Ok(false);
             }
-            if lacked_key {
+            if lacked_key || !self.was_asked_for(&file) {
                 self.stand_in(file).await?;
                 is_mended = true;
             }
@@ -56,6 +57,12 @@ impl Gateway {
     /// For when the files are as committed again.
     pub fn forget_stand_ins(&self) {
         lock(&self.state).stood_in.clear();
+    }
+
+    fn was_asked_for(&self, file: &Found) -> bool {
+        let presented = lock(&self.state).presented.clone();
+        let limits = &self.target.scope.config.limits;
+        presented.iter().any(|key| key.is_in(&file.bytes, limits))
     }
 
     /// Has the next run find every profile that a file names. The project's later requests do too.
@@ -107,7 +114,7 @@ impl Gateway {
         self.target.scope.warnings.add(
             "sops-copy",
             format!(
-                "helmfile cannot ask Tiphys for the keys of {}, so ref+sops ran again on a copy with another sops block, \
+                "the sops in helmfile cannot read {} or ask for its keys, so ref+sops ran again on a copy with another sops block, \
                  which readFile and hooks see too; list the file under `secrets:` instead",
                 file.name
             ),

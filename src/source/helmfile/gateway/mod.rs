@@ -83,17 +83,13 @@ impl Gateway {
             .workspace
             .watch()
             .expect(Peer::Address(address));
-        let mut token = [0; 16];
-        getrandom::fill(&mut token).map_err(|error| {
-            Error::Io("get random bytes", std::io::Error::other(error.to_string()))
-        })?;
         Ok(Arc::new(Self {
             target: context.target.clone(),
             secrets: context.loader.secrets.clone(),
             aws: context.aws.clone(),
             files: Arc::new(files),
             port: address.port(),
-            token: hex::encode(token),
+            token: token()?,
             listener: Mutex::new(Some(listener)),
             sandboxed: context.programs.access.is_some(),
             region: context.aws.region().await,
@@ -232,6 +228,14 @@ impl Gateway {
         }
         self.secrets.redactor().redact(&text)
     }
+}
+
+/// What tells a request's own children from any other caller.
+pub fn token() -> Result<String, Error> {
+    let mut token = [0; 16];
+    getrandom::fill(&mut token)
+        .map_err(|error| Error::Io("get random bytes", std::io::Error::other(error.to_string())))?;
+    Ok(hex::encode(token))
 }
 
 fn digest_of(bytes: &[u8]) -> Digest {
