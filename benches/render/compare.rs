@@ -1,4 +1,4 @@
-//! One workload through the baseline, the floor and Tiphys, cold and changed.
+//! One workload through the baseline, the floor and Tiphys, cold, changed and unread.
 
 use crate::stack::{BASELINE, FLOOR, Rig, TIPHYS};
 use crate::table::{Table, against, mebibytes, median, seconds};
@@ -18,6 +18,7 @@ struct Round {
     baseline: Usage,
     cold: Usage,
     changed: Usage,
+    unread: Usage,
     floor: f64,
     /// Cold and changed.
     unavoidable: [f64; 2],
@@ -53,6 +54,10 @@ pub fn run(rig: &Rig, workload: Workload, rounds: usize) -> Comparison {
         let (objects, changed) = render(TIPHYS, sidecar.pid(), false);
         objects.assert_same_as(&after_next_change(&expected, change));
 
+        workload.change_elsewhere(change);
+        let (same, unread) = render(TIPHYS, sidecar.pid(), false);
+        same.assert_same_as(&objects);
+
         rig.floor.answer_with(&objects);
         let (echoed, floor) = render(FLOOR, std::process::id(), false);
         assert_eq!(echoed.len(), objects.len());
@@ -60,6 +65,7 @@ pub fn run(rig: &Rig, workload: Workload, rounds: usize) -> Comparison {
             baseline,
             cold,
             changed,
+            unread,
             floor: floor.seconds,
             unavoidable: unavoidable::measure(&workload),
             sidecar: usage::status(sidecar.pid(), "VmHWM"),
@@ -78,19 +84,22 @@ pub fn run(rig: &Rig, workload: Workload, rounds: usize) -> Comparison {
 }
 
 pub fn tables(comparisons: &[Comparison]) -> [Table; 3] {
-    let mut times = Table::new(&["Workload", "Baseline", "Cold", "Changed", "Floor"]);
+    let mut times = Table::new(&["Workload", "Baseline", "Cold", "Changed", "Unread", "Floor"]);
     let mut bounds = Table::new(&[
         "Workload",
         "Bound, cold",
         "Tiphys, cold",
         "Bound, changed",
         "Tiphys, changed",
+        "Bound, unread",
+        "Tiphys, unread",
     ]);
     let mut costs = Table::new(&[
         "Workload",
         "CPU, baseline",
         "CPU, cold",
         "CPU, changed",
+        "CPU, unread",
         "Memory, baseline",
         "Memory, cold",
         "Sidecar alone",
@@ -99,12 +108,14 @@ pub fn tables(comparisons: &[Comparison]) -> [Table; 3] {
         let of = |figure: fn(&Round) -> f64| median(timed.iter().map(figure));
         let (baseline, floor) = (of(|it| it.baseline.seconds), of(|it| it.floor));
         let (cold, changed) = (of(|it| it.cold.seconds), of(|it| it.changed.seconds));
+        let unread = of(|it| it.unread.seconds);
         times.row(
             name,
             [
                 seconds(baseline),
                 against(cold, baseline),
                 against(changed, baseline),
+                against(unread, baseline),
                 seconds(floor),
             ],
         );
@@ -120,6 +131,7 @@ pub fn tables(comparisons: &[Comparison]) -> [Table; 3] {
             [
                 over(cold, of(|it| it.unavoidable[0])),
                 over(changed, of(|it| it.unavoidable[1])),
+                over(unread, 0.0),
             ]
             .concat(),
         );
@@ -128,6 +140,7 @@ pub fn tables(comparisons: &[Comparison]) -> [Table; 3] {
             of(|it| it.baseline.cpu_seconds),
             of(|it| it.cold.cpu_seconds),
             of(|it| it.changed.cpu_seconds),
+            of(|it| it.unread.cpu_seconds),
         ];
         let memory = [first.baseline.peak, first.cold.peak, first.sidecar];
         costs.row(

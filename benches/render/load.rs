@@ -7,7 +7,7 @@ use crate::stack::{BASELINE, FLOOR, HELMFILE_LINE, Rig, TIPHYS};
 use crate::support::{App, Objects, Repo, RepoServer};
 use crate::table::{Table, mebibytes, median, seconds};
 use crate::usage;
-use crate::workload::small_apps;
+use crate::workload::{APP, Workload, after_next_change, in_parallel, small_apps};
 
 pub fn many_apps(rig: &Rig) -> Table {
     let (repo, apps) = small_apps(&rig.key, 100);
@@ -35,6 +35,40 @@ pub fn many_apps(rig: &Rig) -> Table {
     }
     rig.floor.answer_with(&expected[0]);
     run("Floor", FLOOR, None);
+    table
+}
+
+/// Each app selects one release of the layered helmfile, and a commit changes the first one's values.
+pub fn selected_apps(rig: &Rig) -> Table {
+    let workload = Workload::layered(100);
+    let app = |number| {
+        let app = App::new(&workload.repo, APP).name(&format!("a{number}"));
+        app.array("selectors", &[&format!("name=r{number}")])
+    };
+    let apps: Vec<App> = (0..100).map(app).collect();
+    let (repo_server, _sidecar) = (rig.repo_server().start(), rig.tiphys());
+    workload.change(0);
+    let commit = workload.repo.commit();
+    // A few at a time: cold and all at once, they would outlast the repo-server's deadline.
+    let mut expected = in_parallel(apps.len(), |number| {
+        let app = apps[number].clone().revision(&commit);
+        repo_server.generate(&app).unwrap()
+    });
+    expected[0] = after_next_change(&expected[0], 0);
+    workload.change(1);
+
+    let mut table = Table::new(&["100 apps of one helmfile", "Last answer", "Median answer"]);
+    let mut run = |name: &str, plugin: &str| {
+        let (objects, times) = all_at_once(&repo_server, &workload.repo, &apps, plugin);
+        let last = times.iter().copied().fold(0.0, f64::max);
+        table.row(name, [seconds(last), seconds(median(times))]);
+        objects
+    };
+    for (objects, expected) in run("A commit touches one", TIPHYS).iter().zip(&expected) {
+        objects.assert_same_as(expected);
+    }
+    rig.floor.answer_with(&expected[0]);
+    run("Floor", FLOOR);
     table
 }
 

@@ -13,7 +13,9 @@
 mod support;
 
 mod compare;
+mod directory;
 mod floor;
+mod history;
 mod index;
 mod load;
 mod overlay;
@@ -25,6 +27,7 @@ mod usage;
 mod workload;
 
 use std::path::PathBuf;
+use std::process::Stdio;
 
 use clap::{Parser, ValueEnum};
 
@@ -47,6 +50,8 @@ struct Args {
     work_dir: PathBuf,
     /// What to measure [default: all]
     parts: Vec<Part>,
+    #[command(flatten)]
+    directory: directory::Directory,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -65,6 +70,10 @@ enum Part {
     BigHelmfile,
     /// A 60 MB index
     BigIndex,
+    /// 30 bases, 200 KB of environment values, 60 releases and 10 MB of output
+    Layered,
+    /// 100 apps selected from such a helmfile, and a commit that touches one
+    Selected,
     /// 100 apps at once
     Apps,
     /// The sidecar's memory, idle and with 40 apps at once
@@ -78,11 +87,26 @@ fn main() {
         return eprintln!("run the benchmark with `make bench`");
     }
     let args = Args::parse();
+    let directory = &args.directory;
+    if directory.dir.is_some()
+        && !directory.network
+        && let Some(command) = support::self_in_namespace()
+    {
+        let mut command = command.args(std::env::args_os().skip(1));
+        let shown = command.raw().stdout(Stdio::inherit()).stderr(Stdio::inherit());
+        let status = shown.status().expect("--dir needs root or user namespaces");
+        return assert!(status.success());
+    }
     let moto = Moto::start();
     let rig = Rig::new(&args.binary, &args.work_dir, moto.create_key());
     println!("{}\n", rig.describe());
 
     let (small, large) = (usize::from(args.rounds), 0);
+    match (&directory.dir, directory.history) {
+        (Some(_), Some(count)) => return print!("{}", history::run(&rig, directory, count)),
+        (Some(_), None) => return print!("{}", directory.measure(&rig, small)),
+        (None, _) => {}
+    }
     let mut comparisons = Vec::new();
     let mut tables = Vec::new();
     let all = Part::value_variants();
@@ -105,6 +129,8 @@ fn main() {
             Part::Overlay => tables.push(overlay::run(&rig, small)),
             Part::BigHelmfile => compare(Workload::helmfile(&rig.key, 100), large),
             Part::BigIndex => compare(Workload::index(60), large),
+            Part::Layered => compare(Workload::layered(60), large),
+            Part::Selected => tables.push(load::selected_apps(&rig)),
             Part::Apps => tables.push(load::many_apps(&rig)),
             Part::Memory => tables.push(load::memory(&rig)),
             Part::Settings => tables.push(settings::run(&rig, small)),

@@ -12,6 +12,23 @@ use crate::support::{App, Cmd, KmsKey, Objects, Repo, scratch};
 /// The app's directory in every repository.
 pub const APP: &str = "apps/shop";
 
+/// Brings a release of the layered helmfile to some 170 KB.
+const SETTINGS: &str = r#"{{- range $map := until 20 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $.Release.Name }}-settings-{{ $map }}
+data:
+  {{- range until 135 }}
+  setting-{{ . }}: "https://{{ $.Release.Name }}.{{ $.Values.domain }}/maps/{{ $map }}/keys/{{ . }}"
+  {{- end }}
+{{- end }}
+"#;
+
+const TEMPLATED_VALUES: &str = "domain: {{ .Release.Labels.team }}.{{ .Values.team0.domain }}\n\
+    team: {{ get .Release.Labels.team .Values | toJson }}\n";
+
 pub struct Workload {
     pub name: String,
     pub repo: Repo,
@@ -111,6 +128,39 @@ impl Workload {
         }
     }
 
+    pub fn layered(releases: usize) -> Self {
+        let repo = Repo::new();
+        let chart = create_chart(repo.join(format!("{APP}/charts/web")));
+        let environments = "environments: {default: {values: [env/*.yaml]}}\n";
+        repo.write(chart.join("templates/settings.yaml"), SETTINGS)
+            .write(format!("{APP}/templated/values.yaml.gotmpl"), TEMPLATED_VALUES);
+        let mut helmfile = format!("{environments}---\nbases:\n");
+        for team in 0..30 {
+            let mut values = format!("team{team}:\n  domain: example.test\n");
+            for line in 0..100 {
+                let limits = "{replicas: 2, cpu: 100m, memory: 128Mi, port: 80}";
+                writeln!(values, "  service{line}: {limits}").unwrap();
+            }
+            let base = format!("commonLabels:\n  base{team}: {{{{ .Values.team{team}.domain }}}}\n");
+            repo.write(format!("{APP}/env/{team}.yaml"), values)
+                .write(format!("{APP}/bases/{team}.yaml.gotmpl"), base);
+            writeln!(helmfile, "- bases/{team}.yaml.gotmpl").unwrap();
+        }
+        helmfile.push_str("---\nreleases:\n");
+        for release in 0..releases {
+            repo.write(format!("{APP}/values/r{release}.yaml"), "replicaCount: 2\n");
+            writeln!(
+                helmfile,
+                "- {{name: r{release}, chart: ./charts/web, labels: {{team: team{}}}, \
+                 values: [templated/values.yaml.gotmpl, values/r{release}.yaml]}}",
+                release % 30
+            )
+            .unwrap();
+        }
+        let name = format!("Layered helmfile, {releases} releases");
+        Self::of_helmfile(name, repo, &helmfile, vec![chart; releases])
+    }
+
     fn of_helmfile(name: String, repo: Repo, helmfile: &str, charts: Vec<PathBuf>) -> Self {
         repo.write(format!("{APP}/helmfile.yaml"), helmfile);
         Self {
@@ -130,6 +180,11 @@ impl Workload {
             file,
             format!("{rest}podLabels:\n  change: {}\n", label(number)),
         );
+    }
+
+    /// Changes a file that the app does not read, for the next commit.
+    pub fn change_elsewhere(&self, number: usize) {
+        self.repo.write("apps/other/values.yaml", label(number));
     }
 
     /// Commits, so that every call pays for a fetch, and returns the app at that commit.

@@ -46,7 +46,7 @@ pub use chart_repository::ChartRepository;
 pub use cluster::Cluster;
 pub use command::{Cmd, Outcome, scratch, tiphys};
 pub use moto::{Call, KmsKey, Moto};
-pub use namespace::in_network_namespace;
+pub use namespace::{in_network_namespace, self_in_namespace};
 pub use net::Port;
 pub use objects::Objects;
 pub use plugin::{Plugin, StockServer};

@@ -19,21 +19,13 @@ const INSIDE: &str = "TIPHYS_TEST_IN_NAMESPACE";
 /// Runs the calling test again, in a process with a network namespace of its own, and calls `test`
 /// there. Make it the test's only statement: servers outside cannot be reached from inside.
 pub fn in_network_namespace(test: impl FnOnce()) {
-    if std::env::var_os(INSIDE).is_some() {
+    let Some(command) = self_in_namespace() else {
         return test();
-    }
+    };
     let thread = std::thread::current();
     let name = thread.name().expect("call this on the test's own thread");
-    let mut command = Cmd::new(std::env::current_exe().unwrap())
-        .args([name, "--exact", "--include-ignored", "--nocapture"])
-        .envs(std::env::vars_os())
-        .env(INSIDE, "1")
-        .dir(std::env::current_dir().unwrap());
-    let users = format!("{0} {0} 1", geteuid().as_raw());
-    let groups = format!("{0} {0} 1", getegid().as_raw());
+    let mut command = command.args([name, "--exact", "--include-ignored", "--nocapture"]);
     command.raw().stdout(Stdio::piped()).stderr(Stdio::piped());
-    // SAFETY: `enter` makes only system calls, on buffers that exist already.
-    unsafe { command.raw().pre_exec(move || enter(&users, &groups)) };
 
     let (child, _home) = spawn_tied(command);
     let child = child.expect("this test needs root or unprivileged user namespaces");
@@ -47,6 +39,22 @@ pub fn in_network_namespace(test: impl FnOnce()) {
         output.status.success() && summary.contains(" 1 passed"),
         "{name} failed in its namespace"
     );
+}
+
+/// This program, to be started in a network namespace of its own. `None` if it is in one.
+pub fn self_in_namespace() -> Option<Cmd> {
+    if std::env::var_os(INSIDE).is_some() {
+        return None;
+    }
+    let mut command = Cmd::new(std::env::current_exe().unwrap())
+        .envs(std::env::vars_os())
+        .env(INSIDE, "1")
+        .dir(std::env::current_dir().unwrap());
+    let users = format!("{0} {0} 1", geteuid().as_raw());
+    let groups = format!("{0} {0} 1", getegid().as_raw());
+    // SAFETY: `enter` makes only system calls, on buffers that exist already.
+    unsafe { command.raw().pre_exec(move || enter(&users, &groups)) };
+    Some(command)
 }
 
 fn enter(users: &str, groups: &str) -> io::Result<()> {

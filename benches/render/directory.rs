@@ -1,0 +1,167 @@
+//! Any directory with a helmfile: cold, changed and unread, whole and with one release selected.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use crate::stack::{BASELINE, FLOOR, HELMFILE_LINE, Rig, TIPHYS};
+use crate::support::{App, Cmd, Objects, Repo};
+use crate::table::{Table, against, median, seconds};
+use crate::usage::{self, Usage};
+
+/// What to render, and how.
+#[derive(clap::Args)]
+#[command(next_help_heading = "A repository of your own")]
+pub struct Directory {
+    /// Measure a copy of this directory instead of the workloads
+    #[arg(long)]
+    pub dir: Option<PathBuf>,
+    /// The app's path in it
+    #[arg(long, default_value = ".")]
+    path: String,
+    /// helmfile's environment
+    #[arg(long, default_value = "default")]
+    environment: String,
+    /// A variable for helmfile, as NAME=VALUE
+    #[arg(long = "env", value_parser = pair)]
+    variables: Vec<(String, String)>,
+    /// Also measure an app that selects this release
+    #[arg(long)]
+    release: Option<String>,
+    /// The YAML file, from the root, to which a changed commit adds a comment [default: the helmfile]
+    #[arg(long)]
+    change: Option<PathBuf>,
+    /// Instead of timing, compare answers with and without caches along its last N commits
+    #[arg(long, value_name = "N")]
+    pub history: Option<usize>,
+    /// Let it reach the network. Only for a helmfile that you trust
+    #[arg(long)]
+    pub network: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+impl Directory {
+    pub fn root(&self) -> PathBuf {
+        let dir = self.dir.as_ref().and_then(|dir| dir.canonicalize().ok());
+        dir.expect("--dir names a directory")
+    }
+
+    /// The whole helmfile, and then the one release.
+    pub fn selections(&self) -> impl Iterator<Item = Option<&str>> {
+        [None].into_iter().chain(self.release.as_deref().map(Some))
+    }
+
+    /// In the destination `default`, with each release in its own namespace as under bare helmfile.
+    pub fn app(&self, repo: &Repo, release: Option<&str>) -> App {
+        let mut app = App::new(repo, &self.path)
+            .name(release.unwrap_or("whole"))
+            .param("environment", &self.environment)
+            .param("force-namespace", "false");
+        app.env.clone_from(&self.variables);
+        match release {
+            Some(name) => app.array("selectors", &[&format!("name={name}")]),
+            None => app,
+        }
+    }
+
+    fn baseline_line(&self, release: Option<&str>) -> String {
+        let variables = self.variables.iter();
+        let variables = variables.map(|(name, value)| format!("{name}={value}"));
+        let mut flags = vec![format!("--environment={}", self.environment)];
+        flags.extend(release.map(|name| format!("--selector=name={name}")));
+        format!(
+            "env {} {HELMFILE_LINE} {}",
+            shell_words::join(variables),
+            shell_words::join(flags)
+        )
+    }
+
+    fn copy(&self) -> Repo {
+        let repo = Repo::new();
+        let entries = self.root().read_dir().unwrap().map(Result::unwrap);
+        let entries = entries.filter(|entry| entry.file_name() != ".git");
+        let command = Cmd::new("cp").arg("-PR");
+        command.args(entries.map(|it| it.path())).arg(repo.path()).ok();
+        repo
+    }
+
+    fn changing(&self, repo: &Repo) -> PathBuf {
+        let usual = ["helmfile.yaml", "helmfile.yaml.gotmpl"];
+        let mut usual = usual.iter().map(|name| repo.join(&self.path).join(name));
+        let given = self.change.as_ref().map(|file| repo.join(file));
+        let file = given.or_else(|| usual.find(|file| file.exists()));
+        file.expect("name the file to change with --change")
+    }
+
+    /// Medians of `rounds`, each with a new sidecar.
+    pub fn measure(&self, rig: &Rig, rounds: usize) -> Table {
+        let repo = self.copy();
+        let changing = self.changing(&repo);
+        let committed = fs::read(&changing).expect("--change names a file");
+        let repo_server = rig.repo_server().start();
+        let mut table = Table::new(&[
+            "App",
+            "Objects",
+            "Baseline",
+            "Cold",
+            "Changed",
+            "Unread",
+            "Floor",
+            "CPU, baseline",
+            "CPU, cold",
+            "CPU, changed",
+            "CPU, unread",
+        ]);
+        for release in self.selections() {
+            let stock = rig.baseline(&self.baseline_line(release));
+            let render = |plugin: &str, pid: u32| {
+                let app = self.app(&repo, release).plugin(plugin);
+                let app = app.revision(&repo.commit());
+                usage::measure(pid, false, || {
+                    let objects = repo_server.generate(&app);
+                    objects.unwrap_or_else(|error| panic!("{plugin}: {error}"))
+                })
+            };
+            rig.floor.answer_with(&Objects::default());
+            render(FLOOR, std::process::id());
+
+            let mut count = 0;
+            let round = |round: usize| {
+                let sidecar = rig.tiphys();
+                let (expected, baseline) = render(BASELINE, stock.server.pid());
+                // Real charts make up passwords, so only the names are compared.
+                let ours = || {
+                    let (objects, usage) = render(TIPHYS, sidecar.pid());
+                    let names = |objects: &Objects| BTreeSet::from_iter(objects.names());
+                    assert_eq!(names(&objects), names(&expected));
+                    usage
+                };
+                let mark = format!("\n# {release:?} {round}\n");
+                repo.write("tiphys-bench/unread", "");
+                let cold = ours();
+                fs::write(&changing, [&committed, mark.as_bytes()].concat()).unwrap();
+                let changed = ours();
+                repo.write("tiphys-bench/unread", mark);
+                let unread = ours();
+                rig.floor.answer_with(&expected);
+                count = expected.len();
+                let floor = render(FLOOR, std::process::id()).1;
+                [baseline, cold, changed, unread, floor]
+            };
+            let all: Vec<[Usage; 5]> = (0..rounds).map(round).collect();
+            let time = |at: usize| median(all.iter().map(|it| it[at].seconds));
+            let cpu = |at: usize| median(all.iter().map(|it| it[at].cpu_seconds));
+            let cells = [count.to_string(), seconds(time(0))].into_iter();
+            let cells = cells
+                .chain([1, 2, 3].map(|at| against(time(at), time(0))))
+                .chain([seconds(time(4)), seconds(cpu(0))])
+                .chain([1, 2, 3].map(|at| against(cpu(at), cpu(0))));
+            table.row(release.unwrap_or("The whole helmfile"), cells);
+        }
+        table
+    }
+}
