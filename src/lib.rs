@@ -3,6 +3,9 @@
 //! The modules are listed by layer, and each imports only from its own layer and those below it.
 //! The library exists for the binary and its tests; it is not a stable interface.
 
+// Showing that a render's future is `Send` goes through every layer.
+#![recursion_limit = "256"]
+
 // Entries.
 pub mod cli;
 pub mod cmp;

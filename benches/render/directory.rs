@@ -85,7 +85,10 @@ impl Directory {
         let entries = self.root().read_dir().unwrap().map(Result::unwrap);
         let entries = entries.filter(|entry| entry.file_name() != ".git");
         let command = Cmd::new("cp").arg("-PR");
-        command.args(entries.map(|it| it.path())).arg(repo.path()).ok();
+        command
+            .args(entries.map(|it| it.path()))
+            .arg(repo.path())
+            .ok();
         repo
     }
 

@@ -11,7 +11,13 @@ pub fn run(rig: &Rig, directory: &Directory, count: usize) -> Table {
     let (repo, root) = (Repo::new(), directory.root());
     repo.git(["fetch", "--quiet", root.to_str().unwrap(), "HEAD"]);
     let most = format!("--max-count={}", count + 1);
-    let commits = repo.git(["rev-list", "--first-parent", "--reverse", &most, "FETCH_HEAD"]);
+    let commits = repo.git([
+        "rev-list",
+        "--first-parent",
+        "--reverse",
+        &most,
+        "FETCH_HEAD",
+    ]);
     let sidecar = rig.tiphys();
     let runs = || sidecar.metric("tiphys_helmfile_runs_total", &[]);
     let mut table = Table::new(&["App", "Commits", "Rendered", "Replayed"]);
@@ -55,9 +61,9 @@ fn agrees(answer: &Value, one: &Value, other: &Value) -> bool {
             answer.as_array().map(Vec::len) == Some(ones.len())
                 && (0..ones.len()).all(|at| agrees(&answer[at], &ones[at], &others[at]))
         }
-        (Value::Object(ones), Value::Object(_)) => {
-            ones.keys().all(|key| agrees(&answer[key], &one[key], &other[key]))
-        }
+        (Value::Object(ones), Value::Object(_)) => ones
+            .keys()
+            .all(|key| agrees(&answer[key], &one[key], &other[key])),
         _ => true,
     }
 }

@@ -93,7 +93,10 @@ fn main() {
         && let Some(command) = support::self_in_namespace()
     {
         let mut command = command.args(std::env::args_os().skip(1));
-        let shown = command.raw().stdout(Stdio::inherit()).stderr(Stdio::inherit());
+        let shown = command
+            .raw()
+            .stdout(Stdio::inherit())
+            .stderr(Stdio::inherit());
         let status = shown.status().expect("--dir needs root or user namespaces");
         return assert!(status.success());
     }

@@ -133,7 +133,10 @@ impl Workload {
         let chart = create_chart(repo.join(format!("{APP}/charts/web")));
         let environments = "environments: {default: {values: [env/*.yaml]}}\n";
         repo.write(chart.join("templates/settings.yaml"), SETTINGS)
-            .write(format!("{APP}/templated/values.yaml.gotmpl"), TEMPLATED_VALUES);
+            .write(
+                format!("{APP}/templated/values.yaml.gotmpl"),
+                TEMPLATED_VALUES,
+            );
         let mut helmfile = format!("{environments}---\nbases:\n");
         for team in 0..30 {
             let mut values = format!("team{team}:\n  domain: example.test\n");
@@ -141,7 +144,8 @@ impl Workload {
                 let limits = "{replicas: 2, cpu: 100m, memory: 128Mi, port: 80}";
                 writeln!(values, "  service{line}: {limits}").unwrap();
             }
-            let base = format!("commonLabels:\n  base{team}: {{{{ .Values.team{team}.domain }}}}\n");
+            let base =
+                format!("commonLabels:\n  base{team}: {{{{ .Values.team{team}.domain }}}}\n");
             repo.write(format!("{APP}/env/{team}.yaml"), values)
                 .write(format!("{APP}/bases/{team}.yaml.gotmpl"), base);
             writeln!(helmfile, "- bases/{team}.yaml.gotmpl").unwrap();

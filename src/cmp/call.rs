@@ -61,6 +61,10 @@ impl Drop for Call {
             }
         }
         let millis = |phase| self.progress.spent(phase).as_millis() as u64;
+        let runs = self.progress.helmfile_runs();
+        let mut runs: Vec<String> = runs.iter().map(ToString::to_string).collect();
+        runs.dedup();
+        let helmfile = (!runs.is_empty()).then(|| runs.join("; "));
         // A level must be a constant.
         macro_rules! log {
             ($level:ident) => {
@@ -75,6 +79,7 @@ impl Drop for Call {
                     app = var("ARGOCD_APP_NAME"),
                     revision = var("ARGOCD_APP_REVISION"),
                     releases = self.progress.releases().1,
+                    helmfile = helmfile.as_deref(),
                     total_ms = total.as_millis() as u64,
                     queue_ms = millis(Phase::Queue),
                     upload_ms = millis(Phase::Upload),

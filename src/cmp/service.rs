@@ -127,8 +127,10 @@ impl Plugin {
                 bytes: limits.repository_size,
                 entries: limits.repository_entries,
             };
+            // Unwatched, a helmfile's render looks at the whole repository.
+            let on_demand = method == Method::Generate && self.renderer.spawner().watches();
             upload
-                .unpack_into(&header, workspace.clone(), quota)
+                .unpack_into(&header, workspace.clone(), quota, on_demand)
                 .await?;
             drop(step);
 
@@ -220,8 +222,10 @@ impl ConfigManagementPluginService for Service {
     }
 
     async fn generate_manifest(&self, incoming: Incoming) -> Answer<proto::Manifests> {
-        let generate = |renderer: Arc<Renderer>, request, workspace| async move {
-            let objects = renderer.render(&request, &workspace).await?.objects;
+        let generate = |renderer: Arc<Renderer>, request, workspace: Arc<Workspace>| async move {
+            let rendered = renderer.render(&request, &workspace).await;
+            workspace.check()?;
+            let objects = rendered?.objects;
             Ok(proto::Manifests {
                 manifests: objects
                     .into_iter()

@@ -42,13 +42,17 @@ impl Upload {
         header: &Header,
         workspace: Arc<Workspace>,
         quota: Quota,
+        on_demand: bool,
     ) -> Result<(), Error> {
         let (sender, mut batches) = mpsc::channel(BATCHES_AHEAD);
         let batches = futures::stream::poll_fn(move |context| batches.poll_recv(context));
         let batches = batches.map(|batch: Vec<u8>| io::Result::Ok(Bytes::from(batch)));
         let archive = SyncIoBridge::new(StreamReader::new(batches));
         // If this future is dropped, so is the sender, and the unpacker meets the end of its input.
-        let unpacker = spawn_blocking(move || unpack(archive, &workspace.repo(), quota));
+        let unpacker = spawn_blocking(move || match on_demand {
+            true => workspace.receive(archive, quota),
+            false => unpack(archive, &workspace.repo(), quota),
+        });
         let (mut hash, mut size) = (Sha256::new(), 0_i64);
         let mut batch = Vec::new();
         loop {

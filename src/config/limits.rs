@@ -33,6 +33,9 @@ pub struct Limits {
     /// Bytes of rendered releases kept in memory. Read at start only.
     #[serde(deserialize_with = "size")]
     pub release_cache_size: u64,
+    /// Bytes of helmfile's recordings kept in memory. Read at start only.
+    #[serde(deserialize_with = "size")]
+    pub recording_cache_size: u64,
     /// Requests worked on at once; by default four per helm process, at least 8. Read at start only.
     pub active_requests: Option<usize>,
     /// Requests that may wait for their turn.
@@ -51,6 +54,7 @@ impl Default for Limits {
             output_size: 100 * MIB,
             chart_store_size: 1024 * MIB,
             release_cache_size: 128 * MIB,
+            recording_cache_size: 64 * MIB,
             active_requests: None,
             queued_requests: 256,
         }

@@ -30,32 +30,81 @@ pub use node::{Content, Node};
 pub use object::{Identity, Object, Origin};
 pub use scalar::Scalar;
 
+use std::sync::Arc;
+
 use draft::Draft;
 use edit::Patch;
 
+/// One output's objects, and what ties them to the other outputs of an app.
+pub struct Finished {
+    /// In order.
+    pub objects: Vec<Object>,
+    /// Each object's wave before it was moved, and the kind that it defines.
+    ties: Vec<(i64, Option<(String, String)>)>,
+    /// What all outputs together said when they were finished.
+    setting: Arc<(scope::Scopes, sync::Shifts)>,
+}
+
 /// Turns each release's output into checked objects, in order. Blocks.
 pub fn finish(outputs: &[(Origin, &str)], options: &Options) -> Result<Vec<Object>, Error> {
-    let mut drafts = Vec::new();
+    let all = finish_rest(outputs, options, &vec![None; outputs.len()])?;
+    Ok(all
+        .into_iter()
+        .flatten()
+        .flat_map(|it| it.objects)
+        .collect())
+}
+
+/// As [`finish`], given for each output what the same origin, text and options came to earlier, if
+/// anything. Gives `None` where that still holds.
+pub fn finish_rest(
+    outputs: &[(Origin, &str)],
+    options: &Options,
+    known: &[Option<&Finished>],
+) -> Result<Vec<Option<Finished>>, Error> {
     let mut room = parse::Room::for_text(outputs.iter().map(|(_, text)| text.len()).sum());
-    for (origin, output) in outputs {
+    let mut read = |number: usize| {
+        let ((origin, output), mut drafts) = (&outputs[number], Vec::new());
         for document in split::documents(output) {
             draft::read(origin, &document, options, &mut room, &mut drafts)?;
         }
+        Ok::<_, Error>(drafts)
+    };
+    let (mut drafted, mut ties) = (Vec::new(), Vec::new());
+    for (number, known) in known.iter().enumerate() {
+        let drafts = known.is_none().then(|| read(number)).transpose()?;
+        let own = drafts
+            .iter()
+            .flatten()
+            .map(|it| (it.wave, it.defines.clone()));
+        ties.push(known.map_or_else(|| own.collect(), |known| known.ties.clone()));
+        drafted.push(drafts);
     }
-    if drafts.is_empty() && !options.allow_empty {
+    if ties.iter().all(Vec::is_empty) && !options.allow_empty {
         return Err(Error::Empty);
     }
 
-    let scopes = scope::Scopes::new(drafts.iter().filter_map(|draft| draft.defines.clone()));
-    let shifts = sync::Shifts::new(
-        drafts
-            .iter()
-            .filter_map(|draft| Some((draft.origin.depth?, draft.wave))),
-    );
-    drafts
-        .into_iter()
-        .map(|draft| complete(draft, &scopes, &shifts))
-        .collect()
+    let scopes = scope::Scopes::new(ties.iter().flatten().filter_map(|it| it.1.clone()));
+    let waves = outputs.iter().zip(&ties).flat_map(|((origin, _), ties)| {
+        ties.iter()
+            .filter_map(|(wave, _)| Some((origin.depth?, *wave)))
+    });
+    let setting = Arc::new((scopes, sync::Shifts::new(waves)));
+    let mut all = Vec::new();
+    for (number, (drafts, ties)) in drafted.into_iter().zip(ties).enumerate() {
+        if known[number].is_some_and(|known| known.setting == setting) {
+            all.push(None);
+            continue;
+        }
+        let drafts = drafts.map_or_else(|| read(number), Ok)?.into_iter();
+        let objects = drafts.map(|draft| complete(draft, &setting.0, &setting.1));
+        all.push(Some(Finished {
+            objects: objects.collect::<Result<_, _>>()?,
+            ties,
+            setting: setting.clone(),
+        }));
+    }
+    Ok(all)
 }
 
 /// Parses a file that a person wrote, such as an Application. Empty documents are left out, and

@@ -64,6 +64,7 @@ const CLUSTER_SCOPED: &[(&str, &str)] = &[
 ];
 
 /// The known kinds, and those that the app's own CRDs define.
+#[derive(PartialEq, Eq)]
 pub(super) struct Scopes {
     defined: HashSet<(String, String)>,
 }

@@ -30,6 +30,7 @@ pub(super) fn wave(root: &Node) -> i64 {
 }
 
 /// How far the waves at each depth of `needs` move, to come after all those at lesser depths.
+#[derive(PartialEq, Eq)]
 pub(super) struct Shifts(BTreeMap<u32, i128>);
 
 impl Shifts {

@@ -29,7 +29,9 @@ pub use lookup::{find, find_all};
 pub use orphans::adopt_orphans;
 pub use spawner::{Spawner, wait_for_cancelled};
 pub use supervisor::supervise;
-pub use watch::{Change, Inputs, Observation, Passed, Peer, Places, Reads, Run, Unfit, Use, Watch};
+pub use watch::{
+    Change, Inputs, Observation, Passed, Peer, Places, Reads, Run, Unfit, Use, Watch, leads_to,
+};
 
 use std::ffi::OsString;
 

@@ -116,6 +116,9 @@ impl Spawner {
         {
             watch.lose(Unfit::Unwatched);
         }
+        if let Some(watch) = &command.watch {
+            watch.prepare().await?;
+        }
         let watch = command.watch.filter(|watch| !watch.is_blind());
         let order = Order {
             watch: watch.is_some(),

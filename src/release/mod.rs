@@ -2,7 +2,7 @@
 
 mod run;
 
-pub use run::InPlace;
+pub use run::{InPlace, Rehearsal};
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -246,12 +246,14 @@ impl Session {
     /// Everything that can change what helm prints. The project and app are part of it, so that no
     /// two apps share a generated password.
     fn key(&self, release: &Release) -> Digest {
+        let mut flags = release.flags.clone();
+        flags.remove("output-dir");
         let fields = Fields::default()
             .with_all([&self.scope.project, &self.scope.app, &self.helm.namespace])
             .with_program(&self.helm.program)
             .with_all(&release.name)
             .with(release.chart.digest())
-            .with_all(release.flags.to_args());
+            .with_all(flags.to_args());
         let add = |fields: Fields, input: &Input| fields.with_all(&input.key).with(&input.bytes);
         release.inputs.iter().fold(fields, add).finish()
     }
@@ -263,6 +265,12 @@ impl Session {
         caller: &InPlace,
         release: &Release,
     ) -> Result<Manifests, Error> {
+        if let Some(rehearsal) = &caller.rehearsal {
+            rehearsal.key.get_or_init(|| self.key(release));
+            if rehearsal.is_enough {
+                return Ok(Manifests::default());
+            }
+        }
         self.run(release, Some(caller)).await
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -12,6 +12,7 @@ use zeroize::Zeroizing;
 
 use super::{Chart, Contents, Error, Input, Manifests, Release, Session};
 use crate::config::Env;
+use crate::digest::Digest;
 use crate::process::{Access, Command, Output};
 use crate::task::blocking;
 use crate::telemetry::{Phase, metrics};
@@ -29,6 +30,17 @@ pub struct InPlace {
     pub access: Option<Access>,
     /// Whether helm starts a program that may call helm in turn, which must not wait for this run's slot.
     pub reenters: bool,
+    /// Who wants the release's key.
+    pub rehearsal: Option<Arc<Rehearsal>>,
+}
+
+/// Tells whether a render would be the same as an earlier one.
+#[derive(Default)]
+pub struct Rehearsal {
+    /// Everything that can change what helm prints or writes.
+    pub key: OnceLock<Digest>,
+    /// Whether that is all that is wanted, so that helm need not run.
+    pub is_enough: bool,
 }
 
 impl Session {

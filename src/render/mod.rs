@@ -3,6 +3,7 @@
 mod detect;
 mod doubts;
 mod failure;
+mod finished;
 mod repeats;
 
 pub use failure::Failure;
@@ -20,10 +21,12 @@ use crate::request::parameters::{self, Announcement};
 use crate::request::values::Loader;
 use crate::request::{App, Error, Parameters, Request, Target};
 use crate::secrets::{Opened, Redactor, Secrets};
+use crate::source::helmfile::Recordings;
 use crate::source::{Context, Detected, Notes, Programs, Tools};
-use crate::task::{blocking, lock};
-use crate::telemetry::{Phase, Warning, metrics};
+use crate::task::lock;
+use crate::telemetry::{HelmfileRun, Phase, Warning, metrics};
 use crate::workspace::{Tree, Workspace};
+use finished::FinishedObjects;
 use repeats::Answered;
 
 /// What differs between the sidecar and a person's own command.
@@ -79,6 +82,8 @@ pub struct Rendered {
     pub redactor: Redactor,
     /// What it read of the repository; `None` is unknown, so anything.
     pub reads: Option<Reads>,
+    /// Each time that helmfile was needed.
+    pub helmfile_runs: Vec<HelmfileRun>,
 }
 
 /// The process-wide pipeline: tools, keys, caches and limits.
@@ -91,6 +96,8 @@ pub struct Renderer {
     secrets: Secrets,
     repositories: Repositories,
     releases: Arc<Releases>,
+    recordings: Recordings,
+    finished: FinishedObjects,
     tools: Arc<Tools>,
     answered: Answered,
 }
@@ -111,6 +118,8 @@ impl Renderer {
                 settings.concurrency,
                 &config.current().limits,
             )),
+            recordings: Recordings::new(&config.current().limits),
+            finished: FinishedObjects::new(&config.current().limits),
             tools: Arc::new(Tools::new(&settings, spawner.clone())),
             answered: Answered::default(),
             settings,
@@ -197,6 +206,7 @@ impl Renderer {
                 sandbox,
             ),
             releases: &self.releases,
+            recordings: &self.recordings,
             aws: &self.aws,
             ask_pass: request.ask_pass,
             list_hooks: self.rules.list_hooks,
@@ -204,7 +214,7 @@ impl Renderer {
             target: Arc::new(target),
         };
         let redactor = secrets.redactor();
-        let outcome = Box::pin(objects(&context)).await;
+        let outcome = Box::pin(objects(&context, &self.finished)).await;
         let warnings = report_warnings(&context.target, &redactor);
         let (source, objects) = outcome.map_err(|error| fail(error, &redactor))?;
         if *context.target.parameters.strict && !warnings.is_empty() {
@@ -221,6 +231,7 @@ impl Renderer {
             source,
             objects,
             opened: secrets.opened(),
+            helmfile_runs: request.progress.helmfile_runs(),
             reads: workspace.watch().reads(),
             notes,
             warnings,
@@ -288,7 +299,10 @@ fn report_warnings(target: &Target, redactor: &Redactor) -> Vec<Warning> {
     warnings
 }
 
-async fn objects(context: &Context<'_>) -> Result<(Detected, Vec<Object>), Error> {
+async fn objects(
+    context: &Context<'_>,
+    finished: &FinishedObjects,
+) -> Result<(Detected, Vec<Object>), Error> {
     let target = &context.target;
     let parameters = &target.parameters;
     let source = detect::source(target.tree(), &target.dir, &target.app, parameters)?;
@@ -308,14 +322,9 @@ async fn objects(context: &Context<'_>) -> Result<(Detected, Vec<Object>), Error
         lookalikes: context.loader.secrets.lookalikes(),
         server_side_apply_large: *parameters.server_side_apply_large,
     };
-    let objects = blocking(move || {
-        let texts: Vec<_> = outputs
-            .iter()
-            .map(|(origin, text)| (origin.clone(), text.as_str()))
-            .collect();
-        manifest::finish(&texts, &options)
-    });
-    let objects = objects.await?;
+    let objects = finished
+        .finish(outputs, options, target.scope.cache)
+        .await?;
     doubts::about_objects(target, &objects);
     target.check_output_size(objects.iter().map(|object| object.text().len()).sum())?;
     Ok((source, objects))

@@ -35,6 +35,8 @@ pub struct Context<'a> {
     pub programs: Programs,
     /// The cache of rendered releases.
     pub releases: &'a Arc<Releases>,
+    /// Earlier runs of helmfile.
+    pub recordings: &'a helmfile::Recordings,
     /// The sidecar's AWS identities.
     pub aws: &'a Aws,
     /// How to get the app's git password.

@@ -29,6 +29,7 @@ struct Metrics {
     refusals: Family<Labels<1>, Counter>,
     warnings: Family<Labels<1>, Counter>,
     helm_runs: Counter,
+    helmfile_runs: Counter,
     kustomize_runs: Counter,
     sandbox: Family<Labels<1>, Gauge>,
     config_valid: Gauge,
@@ -92,6 +93,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         ),
         warnings: add(r, "warnings", "Warnings about apps", Family::default()),
         helm_runs: add(r, "helm_runs", "Runs of helm template", Counter::default()),
+        helmfile_runs: add(r, "helmfile_runs", "Runs of helmfile", Counter::default()),
         kustomize_runs: add(
             r,
             "kustomize_runs",
@@ -149,7 +151,7 @@ pub fn queued_requests() -> &'static Gauge {
     &METRICS.queued
 }
 
-/// Counts a look-up in `data_key`, `index`, `chart`, `release` or `kustomize`.
+/// Counts a look-up in `data_key`, `index`, `chart`, `helmfile`, `release` or `kustomize`.
 pub fn cache_lookup(cache: &'static str, hit: bool) {
     let result = if hit { "hit" } else { "miss" };
     METRICS
@@ -180,6 +182,11 @@ pub fn warning(kind: &'static str) {
 /// Counts a run of `helm template`.
 pub fn helm_run() {
     METRICS.helm_runs.inc();
+}
+
+/// Counts a run of helmfile.
+pub fn helmfile_run() {
+    METRICS.helmfile_runs.inc();
 }
 
 /// Counts a build of an app's kustomization.

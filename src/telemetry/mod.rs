@@ -6,7 +6,7 @@ mod progress;
 mod warnings;
 
 pub use mask::{MASK, Mask};
-pub use progress::{Phase, Progress, Step};
+pub use progress::{HelmfileRun, Phase, Progress, Step};
 pub use warnings::{Warning, Warnings};
 
 use tracing::Level;

@@ -56,6 +56,33 @@ impl Phase {
     }
 }
 
+/// How one of helmfile's answers came about. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HelmfileRun {
+    /// From a recording.
+    Replayed,
+    /// From helmfile itself.
+    Ran {
+        /// Why no recording served.
+        because: String,
+        /// Why this run will not serve either, reading on from "it".
+        unfit: Option<String>,
+    },
+}
+
+impl std::fmt::Display for HelmfileRun {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Replayed => out.write_str("replayed"),
+            Self::Ran { because, unfit } => {
+                write!(out, "ran, because {because}")?;
+                let mut unfit = unfit.iter();
+                unfit.try_for_each(|why| write!(out, ", and will again, because it {why}"))
+            }
+        }
+    }
+}
+
 /// A shared view of one request.
 #[derive(Clone, Debug, Default)]
 pub struct Progress(Arc<Mutex<Tally>>);
@@ -69,6 +96,7 @@ struct Tally {
     spent: BTreeMap<Phase, Duration>,
     releases: usize,
     finished: Vec<String>,
+    helmfile_runs: Vec<HelmfileRun>,
     masks: Masks,
 }
 
@@ -131,6 +159,23 @@ impl Progress {
             .map(Instant::elapsed)
             .unwrap_or_default();
         state.spent.get(&phase).copied().unwrap_or_default() + open
+    }
+
+    /// Notes how an answer of helmfile's came about.
+    pub fn helmfile_run(&self, run: HelmfileRun) {
+        self.state().helmfile_runs.push(run);
+    }
+
+    /// All such notes, in order.
+    pub fn helmfile_runs(&self) -> Vec<HelmfileRun> {
+        self.state().helmfile_runs.clone()
+    }
+
+    /// Forgets the releases beyond the first `count`, which will be found again.
+    pub fn forget_releases(&self, count: usize) {
+        let mut state = self.state();
+        state.releases = state.releases.min(count);
+        state.finished.truncate(count);
     }
 
     /// Counts a release that will be rendered.

@@ -6,6 +6,7 @@
 //!   private/                         only what is granted path by path
 //! ```
 
+mod held;
 mod journal;
 mod remove;
 mod tree;
@@ -16,14 +17,17 @@ pub use remove::clear_leftovers;
 pub use tree::{Kind, PathError, Tree, lexical};
 pub use unpack::{Quota, UnpackError, unpack};
 
-use std::io;
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
 use tokio::runtime::Handle;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
-use crate::process::{Places, Watch};
+use crate::process::{Change, Inputs, Places, Watch};
 use remove::Claim;
+
+/// How much of an upload waits in memory. The rest is written at once.
+const MAX_HELD_BYTES: u64 = 32 << 20;
 
 /// A private directory that is removed when this is dropped.
 #[derive(Debug)]
@@ -50,6 +54,8 @@ impl Workspace {
             private: path.join("private"),
         });
         let tree = Tree::open(&path.join("tree"), &watch.places().repo)?;
+        let held = tree.held().clone();
+        watch.before_programs(move || held.write_all());
         Ok(Self {
             tree: tree.watched_by(Some(watch.clone())),
             watch,
@@ -57,6 +63,34 @@ impl Workspace {
             claim: Some(claim),
             background: None,
         })
+    }
+
+    /// Fills the repository from an upload, but writes a file only when [`Self::tree`] is asked for it,
+    /// or when a program that has [`Self::watch`] starts. Blocks.
+    pub fn receive(&self, gzipped: impl BufRead, quota: Quota) -> Result<(), UnpackError> {
+        let files = unpack::unpack_holding(gzipped, &self.repo(), quota, MAX_HELD_BYTES)?;
+        self.tree.held().set(files);
+        Ok(())
+    }
+
+    /// Writes all files that [`Self::receive`] has left out. Blocks.
+    pub fn complete(&self) -> io::Result<()> {
+        self.tree.held().write_all()
+    }
+
+    /// Fails if a file could not be written when it was asked for, and so may have seemed missing.
+    pub fn check(&self) -> Result<(), UnpackError> {
+        let state = self.tree.held().is_done();
+        state.map(drop).map_err(UnpackError::Write)
+    }
+
+    /// How its files differ from those that an earlier run found. Blocks.
+    pub fn changes(&self, inputs: &Inputs) -> Vec<Change> {
+        for (path, how) in inputs.uses().filter(|(path, _)| path.is_relative()) {
+            // A file that cannot be written shows as a change, and fails the run that follows.
+            let _ = self.tree.fetch(how, &self.path.join(path));
+        }
+        self.watch.changes(inputs)
     }
 
     /// Makes dropping return at once. `tracker` counts the workspace until it has been removed.

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use crate::process::{Use, Watch};
+use super::held::Held;
+use crate::process::{Use, Watch, leads_to};
 
 /// A directory whose contents are untrusted and may change at any moment.
 ///
@@ -22,6 +23,7 @@ struct Roots {
     dir: Dir,
     root: PathBuf,
     repo: PathBuf,
+    held: Arc<Held>,
 }
 
 /// What a path names, once links are followed.
@@ -75,7 +77,16 @@ impl Tree {
         let root = root.canonicalize()?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
         let repo = repo.canonicalize()?;
-        Ok(Self(Arc::new(Roots { dir, root, repo }), None))
+        let held = Arc::new(Held::new(&repo));
+        Ok(Self(
+            Arc::new(Roots {
+                dir,
+                root,
+                repo,
+                held,
+            }),
+            None,
+        ))
     }
 
     /// The same files, with another watch to tell of every use, or with none.
@@ -83,16 +94,41 @@ impl Tree {
         Self(self.0.clone(), watch)
     }
 
-    fn announce(&self, how: Use, path: &Path) {
+    pub(super) fn held(&self) -> &Arc<Held> {
+        &self.0.held
+    }
+
+    /// Has the held files written that this use of `path` needs.
+    pub(super) fn fetch(&self, how: Use, path: &Path) -> Result<(), PathError> {
+        let Roots {
+            root, repo, held, ..
+        } = &*self.0;
+        let fetched = held.is_done().and_then(|is_done| {
+            let goal = (!is_done).then(|| leads_to(&repo.join(path), root));
+            goal.flatten()
+                .map_or(Ok(()), |goal| held.write(&goal, how == Use::List))
+        });
+        let path = || self.display(path);
+        fetched.map_err(|cause| PathError::Io {
+            path: path(),
+            cause,
+        })
+    }
+
+    fn announce(&self, how: Use, path: &Path) -> Result<(), PathError> {
+        self.fetch(how, path)?;
         if let Some(watch) = &self.1 {
             watch.own_use(how, &self.0.repo.join(path));
         }
+        Ok(())
     }
 
-    fn announce_write(&self, path: &Path, bytes: Option<&[u8]>) {
+    fn announce_write(&self, path: &Path, bytes: Option<&[u8]>) -> Result<(), PathError> {
+        self.fetch(Use::Write, path)?;
         if let Some(watch) = &self.1 {
             watch.own_write(&self.0.repo.join(path), bytes);
         }
+        Ok(())
     }
 
     /// The directory that nothing may leave.
@@ -165,7 +201,7 @@ impl Tree {
 
     /// The names in a directory, sorted.
     pub fn list(&self, path: &Path) -> Result<Vec<OsString>, PathError> {
-        self.announce(Use::List, path);
+        self.announce(Use::List, path)?;
         let mut names: Vec<_> = self.within(path, |dir, below| {
             dir.read_dir(below)?
                 .map(|entry| Ok(entry?.file_name()))
@@ -177,7 +213,7 @@ impl Tree {
 
     /// Writes a file, and makes the directories above it.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), PathError> {
-        self.announce_write(path, Some(bytes));
+        self.announce_write(path, Some(bytes))?;
         self.within(path, |dir, below| {
             below
                 .parent()
@@ -207,7 +243,7 @@ impl Tree {
         let (Some(above), Some(name)) = (path.parent(), path.file_name()) else {
             return Err(PathError::NotAFile(self.display(path)));
         };
-        self.announce_write(path, None);
+        self.announce_write(path, None)?;
         self.within(above, |dir, below| dir.remove_file(below.join(name)))
     }
 
@@ -235,7 +271,7 @@ impl Tree {
     }
 
     fn beneath(&self, path: &Path) -> Result<PathBuf, PathError> {
-        self.announce(Use::Look, path);
+        self.announce(Use::Look, path)?;
         let absolute = self.0.repo.join(path);
         let resolved = absolute.ancestors().find_map(|known| {
             let rest = absolute.strip_prefix(known).ok()?;

@@ -3,9 +3,11 @@
 //! Imports nothing from the crate, so that the fuzz target can include this file alone.
 
 use std::cell::Cell;
-use std::ffi::OsStr;
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -32,6 +34,36 @@ pub struct Quota {
     pub bytes: u64,
     /// Files, directories and links.
     pub entries: u64,
+}
+
+/// Regular files that have passed every check, and are in memory instead of in their directories.
+#[derive(Default)]
+pub struct Unwritten {
+    /// By their directory below the root, and their name.
+    pub directories: HashMap<PathBuf, HashMap<OsString, HeldFile>>,
+    /// The contents of all.
+    pub bytes: Vec<u8>,
+}
+
+/// One of them.
+pub struct HeldFile {
+    /// Its permissions.
+    pub mode: u32,
+    /// Where its contents are.
+    pub range: Range<usize>,
+}
+
+impl Unwritten {
+    fn has(&self, dir: &Path, name: &OsStr) -> bool {
+        let files = self.directories.get(dir);
+        files.is_some_and(|files| files.contains_key(name))
+    }
+}
+
+impl std::fmt::Debug for Unwritten {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{} bytes", self.bytes.len())
+    }
 }
 
 /// An archive that is refused.
@@ -75,6 +107,16 @@ pub enum UnpackError {
 /// Fills the empty directory `root`, which nothing else may write meanwhile. Keeps the executable
 /// bits and the links that stay inside; skips `.git`. After an error `root` must not be used.
 pub fn unpack(gzipped: impl BufRead, root: &Path, quota: Quota) -> Result<(), UnpackError> {
+    unpack_holding(gzipped, root, quota, 0).map(drop)
+}
+
+/// As [`unpack`], but gives back the files that fit into `room` bytes, instead of writing them.
+pub fn unpack_holding(
+    gzipped: impl BufRead,
+    root: &Path,
+    quota: Quota,
+    room: u64,
+) -> Result<Unwritten, UnpackError> {
     let budget = Cell::new(MAX_HEADER_BYTES);
     let inflated = flate2::bufread::MultiGzDecoder::new(gzipped);
     let mut archive = tar::Archive::new(Metered {
@@ -89,6 +131,8 @@ pub fn unpack(gzipped: impl BufRead, root: &Path, quota: Quota) -> Result<(), Un
             bytes: 0,
             entries: 0,
         },
+        unwritten: Unwritten::default(),
+        room,
         winding_links: Vec::new(),
         buffer: vec![0; 32 << 10],
     };
@@ -109,7 +153,7 @@ pub fn unpack(gzipped: impl BufRead, root: &Path, quota: Quota) -> Result<(), Un
     let leads_out = |link: &&PathBuf| follow(root, PathBuf::new(), link, &mut 0).is_none();
     match target.winding_links.iter().find(leads_out) {
         Some(link) => Err(UnpackError::LinkOutside(shown(link))),
-        None => Ok(()),
+        None => Ok(target.unwritten),
     }
 }
 
@@ -135,6 +179,9 @@ struct Target {
     parent: Option<(PathBuf, OwnedFd)>,
     quota: Quota,
     used: Quota,
+    unwritten: Unwritten,
+    /// Bytes that may still be held.
+    room: u64,
     /// Links with `..` after a name, where only following them tells where they end. Any other
     /// climbs real directories and then descends, so it stays inside if these do.
     winding_links: Vec<PathBuf>,
@@ -163,10 +210,29 @@ impl Target {
         };
         self.enter(above)?;
         self.count(entry.size())?;
+        if self.unwritten.has(above, name) {
+            return Err(entry_fault(&path, Errno::EXIST));
+        }
         let parent = self.parent.as_ref().map_or(&self.root, |(_, fd)| fd);
         match kind {
             EntryType::Regular => {
                 let mode = entry.header().mode().map_err(damaged)? & 0o755 | 0o600;
+                let cost = entry.size().saturating_add(name.len() as u64 + 128);
+                // Any other answer is for the creation below to turn into an error.
+                if cost <= self.room
+                    && fs::statat(parent, name, fs::AtFlags::SYMLINK_NOFOLLOW).err()
+                        == Some(Errno::NOENT)
+                {
+                    self.room -= cost;
+                    let mut bytes = std::mem::take(&mut self.unwritten.bytes);
+                    let start = bytes.len();
+                    self.copy(entry, &mut bytes)?;
+                    let range = start..bytes.len();
+                    self.unwritten.bytes = bytes;
+                    let files = self.unwritten.directories.entry(above.into()).or_default();
+                    files.insert(name.into(), HeldFile { mode, range });
+                    return Ok(());
+                }
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let file = fs::openat(parent, name, flags, Mode::from_raw_mode(mode as _))
                     .map_err(|errno| entry_fault(&path, errno))?;
@@ -199,11 +265,16 @@ impl Target {
             .take()
             .and_then(|(last, fd)| Some((Some(fd), path.strip_prefix(last).ok()?)))
             .unwrap_or((None, path));
-        for name in rest {
+        let names = path.iter().count();
+        for (depth, name) in (names - rest.iter().count()..).zip(rest) {
             let above = dir.as_ref().unwrap_or(&self.root);
             let open = || fs::openat(above, name, directory_flags(), Mode::empty());
             let (below, is_new) = match open() {
                 Err(Errno::NOENT) => {
+                    let holder = path.ancestors().nth(names - depth).unwrap_or(path);
+                    if self.unwritten.has(holder, name) {
+                        return Err(entry_fault(path, Errno::NOTDIR));
+                    }
                     let made = fs::mkdirat(above, name, Mode::from_raw_mode(0o755));
                     (made.and_then(|()| open()), true)
                 }

@@ -8,6 +8,7 @@ use super::report::{Findings, Topic};
 use crate::cli::local::{LocalApp, Masker, RenderedSource};
 use crate::manifest::{Content, Identity, Node, Object};
 use crate::source::Notes;
+use crate::telemetry::HelmfileRun;
 
 /// How many of one object's differing fields are named.
 const MAX_FIELDS: usize = 5;
@@ -41,6 +42,7 @@ fn describe(part: &RenderedSource, report: &mut Findings) {
     for warning in &rendered.warnings {
         report.warn(Topic::App, &warning.message);
     }
+    describe_replay(&rendered.helmfile_runs, report);
     for opened in rendered.opened.iter().collect::<BTreeSet<_>>() {
         report.ok(
             Topic::Files,
@@ -78,6 +80,24 @@ fn describe_helmfile(notes: &Notes, report: &mut Findings) {
                 release.unwrap_or_default()
             ),
         );
+    }
+}
+
+fn describe_replay(runs: &[HelmfileRun], report: &mut Findings) {
+    let unfit = runs.iter().find_map(|run| match run {
+        HelmfileRun::Ran { unfit, .. } => unfit.as_ref(),
+        HelmfileRun::Replayed => None,
+    });
+    match unfit {
+        Some(why) => report.note(
+            Topic::Helmfile,
+            format!("it runs for every commit, because it {why}"),
+        ),
+        None if runs.is_empty() => {}
+        None => report.ok(
+            Topic::Helmfile,
+            "it runs only when something that it read has changed",
+        ),
     }
 }
 

@@ -25,4 +25,4 @@ pub use passing::Passed;
 pub use reads::Reads;
 pub use state::Watch;
 pub use trace::{Run, Unfit};
-pub use walk::Places;
+pub use walk::{Places, leads_to};

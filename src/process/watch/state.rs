@@ -13,7 +13,7 @@ use super::reads::Reads;
 use super::trace::{Run, Trace, Unfit};
 use super::walk::{Found, Places, Walk};
 use crate::digest::Digest;
-use crate::task::lock;
+use crate::task::{blocking, lock};
 
 /// Bounds the memory that one request's programs can make us spend.
 const MAX_BYTES_OF_PATHS: usize = 32 << 20;
@@ -36,6 +36,16 @@ struct Notes {
     trace: Option<Trace>,
     hindered: bool,
     is_online: bool,
+    before_programs: Option<Preparation>,
+}
+
+#[derive(Clone)]
+struct Preparation(Arc<dyn Fn() -> io::Result<()> + Send + Sync>);
+
+impl std::fmt::Debug for Preparation {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("Preparation")
+    }
 }
 
 impl Notes {
@@ -85,6 +95,16 @@ impl Watch {
         observer: impl Fn(Use, &Path, Option<u32>) + Send + Sync + 'static,
     ) -> Observation {
         self.0.2.add(Arc::new(observer))
+    }
+
+    /// Has `prepare`, which may block, called before each program that is given this watch starts.
+    pub fn before_programs(&self, prepare: impl Fn() -> io::Result<()> + Send + Sync + 'static) {
+        self.notes().before_programs = Some(Preparation(Arc::new(prepare)));
+    }
+
+    pub(in crate::process) async fn prepare(&self) -> io::Result<()> {
+        let preparation = self.notes().before_programs.clone();
+        blocking(move || preparation.map_or(Ok(()), |it| (it.0)())).await
     }
 
     /// Names a socket or port of Tiphys's own, whose answers the caller accounts for.

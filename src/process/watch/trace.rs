@@ -30,7 +30,7 @@ pub enum Unfit {
     /// A peer that is not ours.
     #[error("connects to {0}")]
     Connects(Peer),
-    /// A file that was there before.
+    /// A file that was there before, or one that it leaves in the repository.
     #[error("changes {0}")]
     Changes(String),
     /// A pipe, or a process's environment.
@@ -276,6 +276,17 @@ impl Trace {
     pub(super) fn finish(mut self) -> Result<Run, Unfit> {
         if let Some(unfit) = self.unfit.take() {
             return Err(unfit);
+        }
+        // Tiphys could come upon it by a way that no call names, such as a chart's dependency.
+        let mut made = self
+            .touched
+            .keys()
+            .map(|key| self.places.workspace.join(key));
+        let is_left = |path: &PathBuf| {
+            path.starts_with(&self.places.repo) && Found::at(path) != Found::Missing
+        };
+        if let Some(left) = made.find(is_left) {
+            return Err(Unfit::Changes(self.places.shown(&left)));
         }
         let inputs = Inputs {
             facts: self.facts.drain().collect(),

@@ -69,6 +69,11 @@ impl Found {
     }
 }
 
+/// Where the absolute `path` leads, or where the way there ends, without links.
+pub fn leads_to(path: &Path, known: &Path) -> Option<PathBuf> {
+    Walk::to(path, true, known).steps.pop().map(|step| step.0)
+}
+
 /// How a walk ended.
 pub(super) enum End {
     /// At its last step.

@@ -17,6 +17,9 @@ use crate::request::values::Loader;
 use crate::request::{Error, Target};
 use crate::workspace::{Kind, PathError};
 
+/// helmfile's exit status when no release matched.
+pub const NO_MATCH: i32 = 3;
+
 /// Options that would take the render out of Tiphys's hands: the long name, the short one, and why.
 const REFUSED: [(&str, &str, &str); 6] = [
     (

@@ -18,7 +18,7 @@ use crate::process::{Access, Command, Output, Peer, Watch};
 use crate::request::{Error, Target};
 use crate::secrets::Redactor;
 use crate::source::{Context, Programs};
-use crate::telemetry::Phase;
+use crate::telemetry::{Phase, metrics};
 
 /// All that helmfile needs to believe that helm-secrets 4 is installed.
 const SECRETS_STUB: &str = "name: secrets\nversion: 4.7.0\n";
@@ -193,6 +193,19 @@ impl Environment {
         args: Vec<String>,
         whole_stderr: bool,
     ) -> Result<Output, Error> {
+        let command = Command {
+            whole_stderr,
+            ..self.command(program, args)?
+        };
+        Ok(self.programs.spawner.run(command).await?)
+    }
+
+    /// helmfile with these arguments, for someone else to run.
+    pub fn helmfile_command(&self, args: Vec<String>) -> Result<Command, Error> {
+        self.command(&self.programs.tools.locate("helmfile")?, args)
+    }
+
+    fn command(&self, program: &Path, args: Vec<String>) -> Result<Command, Error> {
         // A cluster with thousands of CRDs outgrows KUBE_API_VERSIONS. Charts still get them all, as flags.
         let fits = |(name, value): &(&String, &String)| {
             *name != "KUBE_API_VERSIONS" || name.len() + value.len() < MAX_VARIABLE
@@ -215,11 +228,10 @@ impl Environment {
             cwd: self.target.dir.clone(),
             access: self.access.clone(),
             max_output: Some(self.target.scope.config.limits.output_size),
-            whole_stderr,
             watch: Some(self.watch.clone()),
             ..Command::default()
         };
-        Ok(self.programs.spawner.run(command).await?)
+        Ok(command)
     }
 
     pub async fn helmfile(&self, args: Vec<String>, whole_stderr: bool) -> Result<Output, Error> {
@@ -228,6 +240,7 @@ impl Environment {
             format!("helmfile {}", args.first().map_or("", String::as_str)),
         );
         let helmfile = self.programs.tools.locate("helmfile")?;
+        metrics::helmfile_run();
         self.run(&helmfile, args, whole_stderr).await
     }
 }

@@ -1,11 +1,8 @@
 //! Makes sure that the environment and every selector matched something.
 
-use super::command::{Choice, CommandLine};
-use super::environment::Environment;
+use super::command::{Choice, CommandLine, NO_MATCH};
+use super::recording::Recorder;
 use crate::request::Error;
-
-/// helmfile's exit status when no release matched.
-pub const NO_MATCH: i32 = 3;
 
 /// The command that lists releases without firing a hook.
 pub const LIST: [&str; 3] = ["list", "--skip-charts", "--output=json"];
@@ -45,7 +42,7 @@ pub fn listed(answer: &[u8]) -> Option<Vec<Listed>> {
 
 /// For a helmfile in which no release matched.
 pub async fn check_environment(
-    environment: &Environment,
+    recorder: &Recorder<'_>,
     line: &CommandLine,
     file: &Option<String>,
     choice: &Choice,
@@ -59,7 +56,7 @@ pub async fn check_environment(
     };
     // For an environment that it does not know, helmfile prints nothing and succeeds.
     let args = line.other(&["print-env"], file, choice);
-    let described = environment.helmfile(args, false).await?;
+    let described = recorder.run(args, false).await?;
     if described.status.success() && !described.stdout.trim_ascii().is_empty() {
         return Ok(());
     }
@@ -71,7 +68,7 @@ pub async fn check_environment(
 /// `rendered` are the releases' names; `matched` is whether helmfile found any release at all. A
 /// selector may also match a release that its `condition:` switches off.
 pub async fn check_selectors(
-    environment: &Environment,
+    recorder: &Recorder<'_>,
     line: &CommandLine,
     choice: &Choice,
     rendered: &[&str],
@@ -89,7 +86,7 @@ pub async fn check_selectors(
     };
     if matched && !doubtful.is_empty() {
         // It may need files that only hooks make.
-        let selected = list(environment, line, &choice).await?.ok_or(Error::Input(
+        let selected = list(recorder, line, &choice).await?.ok_or(Error::Input(
             "`helmfile list` fails, so it cannot be told whether each selector matches; use one selector, or only `name=` selectors".into(),
         ))?;
         doubtful.retain(|selector| !selected.iter().any(|it| it.matches(selector)));
@@ -97,7 +94,7 @@ pub async fn check_selectors(
     if !doubtful.is_empty() {
         // With any selector, helmfile leaves out what is switched off.
         choice.selectors = Some(Vec::new());
-        let all = list(environment, line, &choice).await?.unwrap_or_default();
+        let all = list(recorder, line, &choice).await?.unwrap_or_default();
         doubtful.retain(|selector| !all.iter().any(|it| !it.enabled && it.matches(selector)));
     }
     if doubtful.is_empty() {
@@ -113,14 +110,14 @@ pub async fn check_selectors(
 
 /// `None` if helmfile fails.
 async fn list(
-    environment: &Environment,
+    recorder: &Recorder<'_>,
     line: &CommandLine,
     choice: &Choice,
 ) -> Result<Option<Vec<Listed>>, Error> {
     let mut releases = Vec::new();
     for file in &line.files {
         let args = line.other(&LIST, file, choice);
-        let output = environment.helmfile(args, false).await?;
+        let output = recorder.run(args, false).await?;
         match listed(&output.stdout) {
             Some(listed) => releases.extend(listed),
             None if output.status.code() == Some(NO_MATCH) => {}

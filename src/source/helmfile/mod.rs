@@ -14,15 +14,19 @@ mod matching;
 mod mentions;
 mod namespace;
 mod reading;
+mod recording;
 mod refs;
 mod run;
 mod scripts;
+mod spelling;
 mod stderr;
+mod unseen;
 mod variables;
 mod waves;
 
 pub(super) use guest::with_helm;
 pub use legacy::{discovery_answer, is_given_by_variables, may_be_written};
+pub use recording::Recordings;
 pub(super) use refs::resolve_refs;
 
 use std::path::Path;
@@ -36,6 +40,7 @@ use crate::workspace::{Kind, Tree};
 use broker::{Broker, Plan};
 use command::CommandLine;
 use environment::Environment;
+use recording::Recorder;
 use run::{Runner, Variant};
 
 const HELMFILES: [(&str, Kind); 3] = [
@@ -93,14 +98,15 @@ async fn template(
     };
 
     let may_repeat = is_open || context.list_hooks;
-    let runner = Runner::new(&environment, broker, &line, plan, may_repeat).await?;
+    let recorder = Recorder::new(context.recordings, &loader.secrets, &environment, broker);
+    let runner = Runner::new(recorder, &line, plan, may_repeat).await?;
     let run = match is_open {
         true => Box::pin(namespace::render(&runner)).await?,
         false => runner.template(&Variant::default()).await?,
     };
     let names: Vec<&str> = run.jobs.iter().map(|job| job.name.as_str()).collect();
     let matched = !run.outputs.is_empty();
-    matching::check_selectors(&environment, &line, &run.choice, &names, matched).await?;
+    matching::check_selectors(&runner.recorder, &line, &run.choice, &names, matched).await?;
     overrides.check_targets(&names)?;
     let depths = line.waves.then(|| waves::depths(&run.outputs, &names));
     let depths = depths.transpose()?;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::broker::{Broker, Job, Plan};
-use super::command::{Choice, CommandLine};
+use super::command::{Choice, CommandLine, NO_MATCH};
 use super::environment::Environment;
+use super::recording::Recorder;
 use super::{matching, stderr};
 use crate::process::{Observation, Output, Use};
 use crate::request::{Error, Target};
@@ -18,6 +19,7 @@ pub struct Runner<'a> {
     pub environment: &'a Environment,
     pub broker: &'a Broker,
     pub line: &'a CommandLine,
+    pub recorder: Recorder<'a>,
     plan: Plan,
     /// Only if more than one run may be needed.
     journal: Option<(Arc<Journal>, Observation)>,
@@ -45,12 +47,12 @@ pub struct Run {
 impl<'a> Runner<'a> {
     /// `may_repeat` says whether hooks may fire in more than one run.
     pub async fn new(
-        environment: &'a Environment,
-        broker: &'a Broker,
+        recorder: Recorder<'a>,
         line: &'a CommandLine,
         plan: Plan,
         may_repeat: bool,
     ) -> Result<Self, Error> {
+        let (environment, broker) = (recorder.environment, recorder.broker);
         let journal = match may_repeat {
             true => Some(journal(environment).await?),
             false => None,
@@ -59,6 +61,7 @@ impl<'a> Runner<'a> {
             environment,
             broker,
             line,
+            recorder,
             plan,
             journal,
             runs: AtomicUsize::new(0),
@@ -97,14 +100,14 @@ impl<'a> Runner<'a> {
         let mut outputs = Vec::new();
         for file in &line.files {
             let args = line.template(file, &choice);
-            let output = self.broker.run(self.environment, args, line.waves).await?;
+            let output = self.recorder.run(args, line.waves).await?;
             if line.namespace_is_open {
                 self.broker.reading.finish_run().await;
             }
             match output.status.code() {
                 Some(0) => outputs.push(output),
-                Some(matching::NO_MATCH) => {
-                    matching::check_environment(self.environment, line, file, &choice).await?;
+                Some(NO_MATCH) => {
+                    matching::check_environment(&self.recorder, line, file, &choice).await?;
                 }
                 _ => return Err(self.explain(&output)),
             }
@@ -123,10 +126,10 @@ impl<'a> Runner<'a> {
         let mut answers = Vec::new();
         for file in &self.line.files {
             let args = self.line.other(words, file, choice);
-            let output = self.broker.run(self.environment, args, false).await?;
+            let output = self.recorder.run(args, false).await?;
             match output.status.code() {
                 Some(0) => answers.push(output.stdout),
-                Some(matching::NO_MATCH) => {}
+                Some(NO_MATCH) => {}
                 _ => return Err(self.explain(&output)),
             }
         }
@@ -148,8 +151,14 @@ async fn journal(environment: &Environment) -> Result<(Arc<Journal>, Observation
     );
     let journal = Arc::new(journal.map_err(|cause| Error::Io("open the workspace", cause))?);
     if !environment.programs.spawner.watches() || environment.watch.opened().is_none() {
-        let (journal, repo) = (journal.clone(), workspace.repo());
-        blocking(move || journal.keep(&repo, true)).await;
+        let (journal, workspace) = (journal.clone(), workspace.clone());
+        let keep = move || {
+            workspace
+                .complete()
+                .map(|()| journal.keep(&workspace.repo(), true))
+        };
+        let kept = blocking(keep).await;
+        kept.map_err(|cause| Error::Io("unpack the repository in ARGOCD_CMP_WORKDIR", cause))?;
     }
     let (keeper, repo) = (journal.clone(), workspace.repo());
     let downloads = workspace.home().join("helmfile");

@@ -3,6 +3,7 @@
 mod caches;
 mod causes;
 mod chart;
+mod commits;
 mod committed;
 mod credentials;
 mod differential;
@@ -12,6 +13,7 @@ mod helmfile;
 mod migration;
 mod namespaces;
 mod parameters;
+mod recordings;
 mod secrets;
 mod settings;
 mod stored;

@@ -176,7 +176,10 @@ fn a_full_disk_fails_that_request_only() {
                 .filter(|error| !error.contains("unpack"))
         });
         assert_has(&error, &["space"]);
-        let (_repo, small) = chart();
+        let (repo, _) = chart();
+        // What nobody reads is never written.
+        repo.chart("web").write("unread", vec![b' '; 3 << 20]);
+        let small = App::new(&repo, "web");
         sidecar.wait_until(|| sidecar.generate(&small).is_ok());
         assert!(!sidecar.logs().contains("will touch the disk"));
     });

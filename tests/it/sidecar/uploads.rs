@@ -147,7 +147,7 @@ fn paths_and_links_that_leave_the_tree_are_refused() {
         let sidecar = user.sidecar().start();
         let outside = sidecar.home().join("tmp");
         let (dir, file) = (outside.to_str().unwrap(), outside.join("escaped"));
-        let cases: [(&[Entry], &str); 11] = [
+        let cases: [(&[Entry], &str); 14] = [
             (
                 &[("../../../../tmp/escaped", FILE, b"x")],
                 "outside the repository",
@@ -184,6 +184,9 @@ fn paths_and_links_that_leave_the_tree_are_refused() {
                 &[("alias", LINK, b"app/Chart.yaml"), ("alias", FILE, b"x")],
                 "is there twice",
             ),
+            (&[("app/Chart.yaml", FILE, b"x")], "is there twice"),
+            (&[("app/Chart.yaml", LINK, b"x")], "is there twice"),
+            (&[("app/Chart.yaml/a/b", FILE, b"x")], "lies below a file"),
             (
                 &[("hard", EntryType::Link, b"app/Chart.yaml")],
                 "is not a file, directory or symlink",
@@ -283,7 +286,7 @@ fn files_are_unpacked_while_the_upload_arrives() {
         let workspaces = entries(&sidecar.work_dir());
         workspaces
             .iter()
-            .any(|dir| dir.join("tree/repo/app/Chart.yaml").exists())
+            .any(|dir| dir.join("tree/repo/app/templates").exists())
     });
     drop(call);
     wait_until_clean(&sidecar);

@@ -2,21 +2,28 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufStream};
 use tokio::net::UnixStream;
 
 use super::Error;
+use super::made::Blob;
 use crate::config::Env;
 use crate::helm::call::{Call, Reply};
+use crate::release::Rehearsal;
 
 /// More than the kernel allows a program's arguments and environment together.
 const MAX_CALL: u64 = 8 << 20;
 
 pub struct Caller {
-    stream: BufStream<UnixStream>,
+    /// `None` in a replay.
+    stream: Option<BufStream<UnixStream>>,
     pub cwd: PathBuf,
     pub env: Env,
+    /// What has been read from its streams; in a replay, what is still to be.
+    pub streams: Vec<Blob>,
+    pub rehearsal: Option<Arc<Rehearsal>>,
 }
 
 impl Caller {
@@ -26,13 +33,36 @@ impl Caller {
         let call: Call = serde_json::from_slice(&frame(&mut stream, MAX_CALL).await?)?;
         Ok((
             Self {
-                stream,
+                stream: Some(stream),
+                streams: Vec::new(),
+                rehearsal: None,
                 cwd: call.cwd,
                 env: call.env.into_iter().collect(),
             },
             call.token,
             call.args,
         ))
+    }
+
+    /// One that called in an earlier request.
+    pub fn replayed(cwd: PathBuf, env: Env, streams: &[Blob]) -> Self {
+        let rehearsal = Rehearsal {
+            is_enough: true,
+            ..Rehearsal::default()
+        };
+        Self {
+            stream: None,
+            cwd,
+            env,
+            streams: streams.into(),
+            rehearsal: Some(Arc::new(rehearsal)),
+        }
+    }
+
+    fn line(&mut self) -> io::Result<&mut BufStream<UnixStream>> {
+        self.stream
+            .as_mut()
+            .ok_or(io::ErrorKind::NotConnected.into())
     }
 
     /// The stream that `name` means in the caller's process, if it is not a file's name.
@@ -48,9 +78,14 @@ impl Caller {
 
     /// Has the shim read one of its streams, with no more rights than the program that started it.
     pub async fn read(&mut self, stream: &str, limit: u64) -> Result<Vec<u8>, Error> {
+        if self.stream.is_none() && !self.streams.is_empty() {
+            return Ok(self.streams.remove(0).to_vec());
+        }
         let ask = async {
             self.reply(&Reply::Read(stream.into())).await?;
-            frame(&mut self.stream, limit).await
+            let bytes = frame(self.line()?, limit).await?;
+            self.streams.push(Arc::new(bytes.clone().into()));
+            Ok(bytes)
         };
         ask.await
             .map_err(|cause| Error::Io("read a helm call's input", cause))
@@ -66,13 +101,13 @@ impl Caller {
     }
 
     async fn send(&mut self, frames: &[&[u8]]) -> io::Result<()> {
+        let line = self.line()?;
         for frame in frames {
-            self.stream
-                .write_u32(u32::try_from(frame.len()).map_err(io::Error::other)?)
+            line.write_u32(u32::try_from(frame.len()).map_err(io::Error::other)?)
                 .await?;
-            self.stream.write_all(frame).await?;
+            line.write_all(frame).await?;
         }
-        self.stream.flush().await
+        line.flush().await
     }
 }
 

@@ -49,6 +49,7 @@ impl Broker {
             cwd: self.resolve(caller, ".")?,
             access: self.access.clone(),
             max_output: Some(target.scope.config.limits.output_size),
+            watch: Some(target.workspace.watch().clone()),
             ..Command::default()
         };
         let output = self.programs.spawner.run(command).await?;

@@ -3,12 +3,17 @@
 mod caller;
 mod decrypt;
 mod kustomize;
+mod made;
 mod patched;
 mod repositories;
+mod tape;
 mod template;
 
+pub use made::Blob;
+pub use tape::Tape;
 pub use template::{Job, Plan};
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -64,6 +69,7 @@ pub struct Broker {
     output: Arc<AtomicUsize>,
     prefetch: decrypt::Prefetch,
     ledger: Mutex<Ledger>,
+    tape: Mutex<Option<Tape>>,
 }
 
 /// What the calls so far have left to do or to report.
@@ -76,6 +82,14 @@ pub struct Ledger {
     first_passes: Vec<patched::FirstPass>,
     /// Whether a repository was added that only the real helm can update.
     foreign_repositories: bool,
+}
+
+/// A state of the broker to go back to.
+pub struct Mark {
+    jobs: usize,
+    first_passes: usize,
+    releases: usize,
+    output: usize,
 }
 
 enum Answer {
@@ -110,6 +124,7 @@ impl Broker {
             output: Arc::default(),
             prefetch: decrypt::Prefetch::default(),
             ledger: Mutex::default(),
+            tape: Mutex::default(),
         }))
     }
 
@@ -142,8 +157,7 @@ impl Broker {
         args: Vec<String>,
         whole_stderr: bool,
     ) -> Result<Output, Error> {
-        let earlier = lock(&self.ledger).jobs.len();
-        let printed = self.output.load(Ordering::Relaxed);
+        let mark = self.mark();
         let holds_keys = self
             .gateway
             .is_bypassed(&|name| environment.get(name).map(Into::into));
@@ -154,9 +168,36 @@ impl Broker {
             if output.status.success() || !Box::pin(self.gateway.mend(&stderr)).await? {
                 return Ok(output);
             }
-            lock(&self.ledger).jobs.truncate(earlier);
-            self.output.store(printed, Ordering::Relaxed);
+            self.spoil_tape("needs a second run to open a file");
+            self.rewind(&mark);
         }
+    }
+
+    /// How far the calls have got.
+    pub fn mark(&self) -> Mark {
+        let ledger = lock(&self.ledger);
+        Mark {
+            jobs: ledger.jobs.len(),
+            first_passes: ledger.first_passes.len(),
+            releases: self.target.scope.progress.releases().1,
+            output: self.output.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Drops the releases that have come since.
+    pub fn rewind(&self, mark: &Mark) {
+        let mut ledger = lock(&self.ledger);
+        ledger.jobs.truncate(mark.jobs);
+        ledger.first_passes.truncate(mark.first_passes);
+        self.target.scope.progress.forget_releases(mark.releases);
+        self.output.store(mark.output, Ordering::Relaxed);
+    }
+
+    /// The plan's defaulted releases, and whether it is dry.
+    pub fn variant(&self) -> (BTreeSet<String>, bool) {
+        let plan = lock(&self.plan).clone();
+        plan.map(|it| (it.defaulted.clone(), it.is_dry))
+            .unwrap_or_default()
     }
 
     pub fn take_ledger(&self) -> Ledger {
@@ -209,9 +250,14 @@ impl Broker {
         }
         let answer = match args.split_first() {
             Some((first, args)) if first == call::KUSTOMIZE_COMMAND => {
-                Box::pin(self.kustomize(&caller, args)).await
+                let answer = Box::pin(self.kustomize(&caller, args)).await;
+                // The real kustomize is watched like helmfile, so its calls need no tape.
+                if !matches!(answer, Ok(Answer::Become(..))) {
+                    self.spoil_tape("has a kustomization with encrypted files");
+                }
+                answer
             }
-            _ => Box::pin(self.answer(&mut caller, Invocation::parse(args))).await,
+            _ => Box::pin(self.answer_on_tape(&mut caller, args)).await,
         };
         match answer {
             Ok(Answer::Become(program, args)) => caller.reply(&Reply::Exec(program, args)).await,

@@ -94,7 +94,9 @@ impl Broker {
         };
         let namespace = call.value("namespace").map(str::to_owned);
         let in_place = !own || call.flags().any(|(flag, _)| IN_PLACE.contains(&flag));
-        let place = in_place.then(|| self.place(caller, &call)).transpose()?;
+        let place = in_place
+            .then(|| self.place(caller, &call, own))
+            .transpose()?;
         let label = name.unwrap_or("release-name").to_owned();
         self.reading.catch_up().await;
         let mut snapshot = self
@@ -175,12 +177,13 @@ impl Broker {
         }
     }
 
-    fn place(&self, caller: &Caller, call: &Invocation) -> Result<InPlace, Error> {
+    fn place(&self, caller: &Caller, call: &Invocation, own: bool) -> Result<InPlace, Error> {
         Ok(InPlace {
             cwd: self.resolve(caller, ".")?,
             env: caller.env.clone(),
             access: self.access.clone(),
             reenters: call.value("post-renderer").is_some(),
+            rehearsal: caller.rehearsal.clone().filter(|_| !own),
         })
     }
 

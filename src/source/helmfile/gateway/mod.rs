@@ -107,7 +107,6 @@ impl Gateway {
     }
 
     /// All that it has given. `None` if it also refused or passed on something, which cannot be asked again.
-    #[allow(dead_code, reason = "for recordings")]
     pub fn answered(&self) -> Option<Vec<Answered>> {
         let state = lock(&self.state);
         (!state.unrepeatable).then(|| state.answered.clone())
@@ -115,7 +114,6 @@ impl Gateway {
 
     /// Asks an earlier request's questions under this one's policy, with audit lines and masking.
     /// Says whether every answer is the same. After a refusal it is not: running helmfile reports that.
-    #[allow(dead_code, reason = "for recordings")]
     pub async fn ask_again(target: &Target, secrets: &secrets::Session, all: &[Answered]) -> bool {
         let is_same = async |answered: &Answered| match answered {
             Answered::File(name, digest) => match target.read(name.as_ref()) {

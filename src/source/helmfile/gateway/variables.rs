@@ -70,7 +70,7 @@ impl Gateway {
             ("SOPS_AGE_KEY", age_keys.trim_start().to_owned()),
             ("SOPS_GPG_EXEC", text(gpg.join(call::GPG_PROGRAM))),
         ];
-        let url = format!("http://127.0.0.1:{}/{}", self.port, self.token);
+        let url = self.url();
         let mut profiles = self.secrets.profiles();
         let mut config = match credentials {
             Credentials::Foreign => return Ok(variables),
@@ -114,6 +114,15 @@ impl Gateway {
             .map_err(|cause| Error::Io("write helmfile's AWS profiles", cause))?;
         variables.push(("AWS_CONFIG_FILE", text(self.config_file())));
         Ok(variables)
+    }
+
+    /// Where its AWS endpoint answers.
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/{}", self.port, self.token)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     /// Lets a sandbox reach the gateway. A port is open on every address, so a project that has no

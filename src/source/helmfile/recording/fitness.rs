@@ -1,0 +1,51 @@
+//! Whether a run may depend on something that the watch cannot see.
+
+use std::fs::File;
+use std::io::Read;
+
+use super::store::Recording;
+use crate::process::Use;
+use crate::request::Target;
+use crate::source::helmfile::unseen;
+
+/// Why the run must not be replayed, reading on from "it". Blocks.
+pub fn objection(target: &Target, recording: &Recording) -> Option<String> {
+    if let Some(objection) = &recording.command.objection {
+        return Some(objection.clone());
+    }
+    let limit = target.scope.config.limits.chart_size;
+    for (key, how) in recording.inputs.uses() {
+        if how != Use::Read || recording.passed_on.files.contains_key(key) {
+            continue;
+        }
+        let path = target.workspace.path().join(key);
+        let why = match text_of(&path, limit) {
+            Some(text) => unseen::named_in(&text),
+            None => Some("cannot be checked"),
+        };
+        if let Some(why) = why {
+            return Some(format!("{why}, going by {}", target.tree().display(&path)));
+        }
+    }
+    let tape = &recording.tape;
+    let args = tape.calls.iter().flat_map(|call| &call.args);
+    let streams = tape.calls.iter().flat_map(|call| &call.streams);
+    let files = tape.blobs.values().chain(streams).map(|blob| &blob[..]);
+    let mut texts = args
+        .map(|arg| arg.as_bytes())
+        .chain(files)
+        .chain([&recording.stdout[..]]);
+    texts
+        .any(|text| unseen::shows(&target.app.revision, text))
+        .then(|| "gives helm the revision".into())
+}
+
+/// Nothing for a program or a library, which is no template.
+fn text_of(path: &std::path::Path, limit: u64) -> Option<Vec<u8>> {
+    let (mut file, mut text) = (File::open(path).ok()?, Vec::new());
+    file.by_ref().take(4).read_to_end(&mut text).ok()?;
+    if text != b"\x7fELF" {
+        file.take(limit).read_to_end(&mut text).ok()?;
+    }
+    (text.len() as u64 <= limit).then_some(text)
+}
