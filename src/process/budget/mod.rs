@@ -165,7 +165,7 @@ impl Budget {
         loop {
             let room = self.ledger().room(gauge);
             std::thread::sleep(Duration::from_millis((room / FASTEST_GROWTH).clamp(10, 50)));
-            let (supervisors, last_change) = {
+            let (supervisors, was_killing) = {
                 let mut ledger = self.ledger();
                 if ledger.runs.is_empty() {
                     ledger.is_watched = false;
@@ -173,7 +173,8 @@ impl Budget {
                 }
                 let runs = ledger.runs.iter();
                 let runs = runs.filter_map(|(number, run)| Some((*number, run.supervisor?)));
-                (Vec::from_iter(runs), ledger.last_change)
+                let is_killing = ledger.runs.values().any(|run| run.is_killed);
+                (Vec::from_iter(runs), is_killing)
             };
             let all = Process::all();
             let brood = |(number, supervisor)| (number, Brood::below(supervisor, &all));
@@ -186,8 +187,8 @@ impl Budget {
             for (number, run) in &mut ledger.runs {
                 run.measured(broods.get(number).unwrap_or(&Brood::default()));
             }
-            // What has ended meanwhile may have been the excess.
-            if used > ceiling(gauge) && ledger.last_change == last_change {
+            // One at a time: the memory of the last takes a moment to come back.
+            if ledger.room(gauge) == 0 && !was_killing {
                 ledger.condemn_largest();
             }
             ledger.settle(gauge);
@@ -228,10 +229,8 @@ impl Ledger {
         ceiling(gauge).saturating_sub(self.others + programs)
     }
 
-    /// One at a time: its memory takes a moment to come back.
     fn condemn_largest(&mut self) {
-        if self.runs.values().all(|run| !run.is_killed)
-            && let Some(run) = self.runs.values_mut().max_by_key(|run| run.bytes)
+        if let Some(run) = self.runs.values_mut().max_by_key(|run| run.bytes)
             && run.bytes > 0
         {
             run.is_killed = true;

@@ -1,13 +1,9 @@
 //! Kernels and networks that differ from this one.
 
-use std::os::unix::process::CommandExt;
-
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
+use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 
 use super::fixture::{attempts, helmfile};
+use super::sandbox::failing;
 use crate::support::{
     Port, Repo, Sidecar, SidecarBuilder, assert_has, in_network_namespace, net, scratch,
 };
@@ -17,20 +13,7 @@ fn without_ipv6(builder: SidecarBuilder) -> SidecarBuilder {
     let family = libc::AF_INET6 as u64;
     let is_ipv6 = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, family);
     let rules = vec![SeccompRule::new(vec![is_ipv6.unwrap()]).unwrap()];
-    let absent = SeccompAction::Errno(libc::EAFNOSUPPORT as u32);
-    let arch = std::env::consts::ARCH.try_into().unwrap();
-    let calls = [(libc::SYS_socket, rules)].into();
-    let filter = SeccompFilter::new(calls, SeccompAction::Allow, absent, arch).unwrap();
-    let filter = BpfProgram::try_from(filter).unwrap();
-    builder.with(|mut command| {
-        let apply = move || seccompiler::apply_filter(&filter).map_err(std::io::Error::other);
-        #[allow(unsafe_code, reason = "the filter must be set between fork and exec")]
-        // SAFETY: unless it fails, the closure only makes two system calls.
-        unsafe {
-            command.raw().pre_exec(apply)
-        };
-        command
-    })
+    failing(builder, libc::SYS_socket, rules, libc::EAFNOSUPPORT)
 }
 
 #[test]

@@ -18,8 +18,23 @@ fn enforces(sidecar: &Sidecar, part: &str) -> bool {
 
 /// Makes the kernel look like one without Landlock.
 fn without_landlock(builder: SidecarBuilder) -> SidecarBuilder {
-    let calls = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
-    let absent = SeccompAction::Errno(libc::ENOSYS as u32);
+    failing(
+        builder,
+        libc::SYS_landlock_create_ruleset,
+        Vec::new(),
+        libc::ENOSYS,
+    )
+}
+
+/// Makes a system call fail with `errno`: always, or where one of `rules` matches.
+pub fn failing(
+    builder: SidecarBuilder,
+    call: i64,
+    rules: Vec<seccompiler::SeccompRule>,
+    errno: i32,
+) -> SidecarBuilder {
+    let calls = [(call, rules)].into();
+    let absent = SeccompAction::Errno(errno as u32);
     let arch = std::env::consts::ARCH.try_into().unwrap();
     let filter = SeccompFilter::new(calls, SeccompAction::Allow, absent, arch).unwrap();
     let filter = BpfProgram::try_from(filter).unwrap();
