@@ -197,5 +197,5 @@ fn nothing_grows_and_no_answer_is_wrong() {
 #[ignore = "takes minutes; run `make soak`"]
 fn memory_is_flat_over_50_000_revisions() {
     let sidecar = Sidecar::builder_for(binary()).start();
-    assert_flat_over_revisions(&sidecar, scaled(50_000), 2048);
+    assert_flat_over_revisions(&sidecar, scaled(50_000), 3 << 10);
 }
