@@ -16,6 +16,7 @@ lint: tools
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/test/bin/shellcheck -x .ci/run scripts/* tests/it/support/oracle/bin/helm
+	.tools/test/bin/shellcheck -x --check-sourced tests/pod/main.sh
 	.tools/test/bin/actionlint -shellcheck .tools/test/bin/shellcheck
 
 # ARGS chooses workloads and rounds: make bench ARGS='helmfile --rounds 9', or ARGS=--help.
@@ -31,6 +32,13 @@ tools:
 soak: tools
 	cargo build --locked --release
 	SOAK_BINARY=$(CURDIR)/target/release/tiphys cargo test --locked --test it sidecar::soak -- --ignored --nocapture --test-threads 1
+
+# The shipped manifests on a real kubelet; needs root. TIPHYS_BINARY names a binary to use instead of building one.
+.PHONY: pod
+pod: tools
+	scripts/pod-tools
+	[ -n "$(TIPHYS_BINARY)" ] || cargo build --locked --release
+	TIPHYS_BINARY="$(or $(TIPHYS_BINARY),target/release/tiphys)" scripts/pod
 
 # Needs `cargo install cargo-fuzz` and a C++ compiler. Findings land in fuzz/artifacts.
 FUZZ_SECONDS ?= 600
