@@ -40,7 +40,7 @@ pub fn many_apps(rig: &Rig) -> Table {
 
 /// Each app selects one release of the layered helmfile, and a commit changes the first one's values.
 pub fn selected_apps(rig: &Rig) -> Table {
-    let workload = Workload::layered(100);
+    let workload = Workload::layered(100, false);
     let app = |number| {
         let app = App::new(&workload.repo, APP).name(&format!("a{number}"));
         app.array("selectors", &[&format!("name=r{number}")])

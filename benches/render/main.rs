@@ -132,7 +132,7 @@ fn main() {
             Part::Overlay => tables.push(overlay::run(&rig, small)),
             Part::BigHelmfile => compare(Workload::helmfile(&rig.key, 100), large),
             Part::BigIndex => compare(Workload::index(60), large),
-            Part::Layered => compare(Workload::layered(60), large),
+            Part::Layered => compare(Workload::layered(60, true), large),
             Part::Selected => tables.push(load::selected_apps(&rig)),
             Part::Apps => tables.push(load::many_apps(&rig)),
             Part::Memory => tables.push(load::memory(&rig)),

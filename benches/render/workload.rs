@@ -128,7 +128,9 @@ impl Workload {
         }
     }
 
-    pub fn layered(releases: usize) -> Self {
+    /// helmfile copies the environment's values for each base that follows them. Without
+    /// `values_first` it reads the same files, and loads many times faster.
+    pub fn layered(releases: usize, values_first: bool) -> Self {
         let repo = Repo::new();
         let chart = create_chart(repo.join(format!("{APP}/charts/web")));
         let environments = "environments: {default: {values: [env/*.yaml]}}\n";
@@ -137,20 +139,22 @@ impl Workload {
                 format!("{APP}/templated/values.yaml.gotmpl"),
                 TEMPLATED_VALUES,
             );
-        let mut helmfile = format!("{environments}---\nbases:\n");
+        let mut helmfile = String::from("bases:\n");
         for team in 0..30 {
             let mut values = format!("team{team}:\n  domain: example.test\n");
             for line in 0..100 {
                 let limits = "{replicas: 2, cpu: 100m, memory: 128Mi, port: 80}";
                 writeln!(values, "  service{line}: {limits}").unwrap();
             }
-            let base =
-                format!("commonLabels:\n  base{team}: {{{{ .Values.team{team}.domain }}}}\n");
+            let base = format!("commonLabels:\n  base{team}: {{{{ .Environment.Name }}}}\n");
             repo.write(format!("{APP}/env/{team}.yaml"), values)
                 .write(format!("{APP}/bases/{team}.yaml.gotmpl"), base);
             writeln!(helmfile, "- bases/{team}.yaml.gotmpl").unwrap();
         }
-        helmfile.push_str("---\nreleases:\n");
+        let mut helmfile = match values_first {
+            true => format!("{environments}---\n{helmfile}---\nreleases:\n"),
+            false => format!("{helmfile}---\n{environments}---\nreleases:\n"),
+        };
         for release in 0..releases {
             repo.write(format!("{APP}/values/r{release}.yaml"), "replicaCount: 2\n");
             writeln!(

@@ -155,6 +155,11 @@ impl Trace {
         if let Some((first, _)) = walk.steps.last() {
             self.given.insert((self.places.key(first).into(), None));
         }
+        // A lock file with absolute paths is unlike any other request's. The archives that are
+        // written with it say all that it does.
+        let own = self.places.workspace.as_os_str().as_encoded_bytes();
+        let is_lock = path.extension().is_some_and(|it| it == "lock");
+        let bytes = bytes.filter(|bytes| !is_lock || memchr::memmem::find(bytes, own).is_none());
         let digest = bytes.map(|bytes| Sha256::digest(bytes).into());
         self.given.insert((self.places.key(path).into(), digest));
     }

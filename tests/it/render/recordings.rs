@@ -175,6 +175,13 @@ fn what_cannot_be_proved_is_never_replayed() {
         let both = [(); 2].map(|()| greeting(runs(&sidecar, &app, why)));
         assert_eq!(both[0] != both[1], why.contains("revision"), "{lines}");
     }
+
+    let repo = helmfile_repo(&one_release(""));
+    let unwatched = Sidecar::builder().env("TIPHYS_WATCH", "false").start();
+    for _ in 0..2 {
+        let app = App::new(&repo, ".").param("force-namespace", "false");
+        runs(&unwatched, &app, "cannot be watched");
+    }
 }
 
 #[test]
@@ -238,6 +245,43 @@ fn a_file_that_helmfile_also_looks_into_is_not_passed_on() {
             };
             assert_eq!(greeting(runs(&sidecar, &app, because)), expected);
         }
+    }
+}
+
+#[test]
+fn patched_releases_are_replayed_without_helm_or_kustomize() {
+    let (key, sidecar) = with_age();
+    let web = one_release(&format!("secrets: [s.yaml]\n{PATCHED}"));
+    let repo = helmfile_repo(&format!("{web}- {{name: k, chart: ./kustomized}}\n"));
+    let chart = "apiVersion: v2\nname: demo\nversion: 0.1.0\n\
+                 dependencies: [{name: part, version: 0.1.0, repository: 'file://../part'}]";
+    let map = |name| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n");
+    repo.encrypted("s.yaml", "password: one\n", &key)
+        .write("chart/Chart.yaml", chart)
+        .write(
+            "part/Chart.yaml",
+            "apiVersion: v2\nname: part\nversion: 0.1.0",
+        )
+        .write("part/templates/map.yaml", map("part-1"))
+        .write("kustomized/kustomization.yaml", "resources: [map.yaml]")
+        .write("kustomized/map.yaml", map("k-1"))
+        .write("docs/added.yaml", "greeting: a");
+    let app = App::new(&repo, ".").array("value-files", &["docs/added.yaml"]);
+    let first = runs(&sidecar, &app, "no recording");
+    assert_eq!(first.config("web", "patch"), "x");
+    repo.write("docs/unread", "");
+    assert_eq!(replays(&sidecar, &app, 0), first);
+
+    repo.write("docs/added.yaml", "greeting: b");
+    assert_eq!(greeting(runs(&sidecar, &app, "helm template")), "b");
+    for (file, name) in [
+        ("part/templates/map.yaml", "part-2"),
+        ("kustomized/map.yaml", "k-2"),
+    ] {
+        repo.write(file, map(name));
+        let objects = runs(&sidecar, &app, "has changed");
+        assert_has(&format!("{:?}", objects.names()), &[name]);
+        assert_eq!(replays(&sidecar, &app, 0), objects);
     }
 }
 
