@@ -41,7 +41,7 @@ COPY --from=build /out/bin/tiphys /usr/local/bin/
 COPY plugin.yaml /home/argocd/cmp-server/config/
 USER 999
 WORKDIR /home/argocd
-ENV HOME=/home/argocd TIPHYS_HTTP_ADDR=:8086
+ENV HOME=/home/argocd TIPHYS_HELM3=/usr/local/bin/helm3 TIPHYS_HTTP_ADDR=:8086
 EXPOSE 8086
 ENTRYPOINT ["/usr/local/bin/tiphys"]
 CMD ["serve"]

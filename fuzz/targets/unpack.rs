@@ -12,6 +12,7 @@ use tar::{EntryType, Header};
 const QUOTA: unpack::Quota = unpack::Quota {
     bytes: 2000,
     entries: 30,
+    keep_git: false,
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -1,6 +1,6 @@
 //! Turns a native Helm source's settings into the plugin parameters that render the same.
 
-use std::path::{Component, Path};
+use std::path::Component;
 
 use anyhow::{anyhow, bail};
 use serde_json::json;
@@ -9,7 +9,6 @@ use super::fields::Field;
 use super::inputs::Inputs;
 use super::overrides::{Cluster, kube_version};
 use super::source::{Ref, Source};
-use crate::secrets::Reference;
 
 const FIELDS: [&str; 15] = [
     "valueFiles",
@@ -34,21 +33,20 @@ pub fn translate(
     helm: &Field,
     source: &Source,
     refs: &[Ref],
-    repo: &Path,
     inputs: &mut Inputs,
 ) -> anyhow::Result<()> {
     if helm.node().is_none() && source.chart.is_none() {
         return Ok(());
     }
     helm.only(&FIELDS)?;
-    if !helm.get("fileParameters").items()?.is_empty() {
-        bail!(
-            "helm.fileParameters has no plugin parameter to stand for it; use `argocd app manifests --local`"
-        );
-    }
     inputs.set("allow-empty", json!("true"));
     inputs.set("server-side-apply-large", json!("false"));
-    for (field, parameter) in [("skipCrds", "skip-crds"), ("skipTests", "skip-tests")] {
+    for (field, parameter) in [
+        ("skipCrds", "skip-crds"),
+        ("skipTests", "skip-tests"),
+        ("skipSchemaValidation", "skip-schema-validation"),
+        ("ignoreMissingValueFiles", "ignore-missing-value-files"),
+    ] {
         inputs.set(parameter, json!(helm.get(field).flag()?.to_string()));
     }
     if let Some(name) = helm.get("releaseName").word()? {
@@ -69,13 +67,11 @@ pub fn translate(
         inputs.set(name, json!({ parameter.get("name").required()?: value }));
     }
 
-    let optional = helm.get("ignoreMissingValueFiles").flag()?;
-    let mut files = Vec::new();
-    let mut first_ref = None;
-    for file in helm.get("valueFiles").texts()? {
+    let mut first_ref = None::<String>;
+    let mut local = |file: &str, inputs: &Inputs| {
         if let Some((lender, _)) = split_ref(file.trim(), refs)
             && (lender.is_elsewhere
-                || first_ref.get_or_insert(lender).repository != lender.repository)
+                || *first_ref.get_or_insert(lender.repository.clone()) != lender.repository)
         {
             bail!(
                 "the value file {file} is in another git repository than the app's other files, \
@@ -83,16 +79,20 @@ pub fn translate(
                  the Application that names local files"
             );
         }
-        let file = value_file(file.trim(), source, refs, inputs)?;
-        let local = match Reference::parse(&file) {
-            Ok(Reference::File { location, .. }) if !location.contains("://") => Some(location),
-            _ => None,
-        };
-        if !optional || local.is_none_or(|file| repo.join(&source.path).join(file).exists()) {
-            files.push(file);
-        }
+        value_file(file.trim(), source, refs, inputs)
+    };
+    let mut files = Vec::new();
+    for file in helm.get("valueFiles").texts()? {
+        files.push(local(file, inputs)?);
     }
     inputs.set("value-files", json!(files));
+    for parameter in helm.get("fileParameters").items()? {
+        let file = local(parameter.get("path").required()?, inputs)?;
+        inputs.set(
+            "set-file",
+            json!({ parameter.get("name").required()?: file }),
+        );
+    }
 
     let version = helm.get("kubeVersion").word()?.map(kube_version);
     let refused = |fix| anyhow!("helm.kubeVersion: {fix}");

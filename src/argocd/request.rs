@@ -37,7 +37,7 @@ impl Application {
         let (plugin, helm) = (fields.get("plugin"), fields.get("helm"));
         match plugin.node() {
             Some(_) => inputs.read_plugin(&plugin),
-            None => native::translate(&helm, source, &self.refs, repo, &mut inputs),
+            None => native::translate(&helm, source, &self.refs, &mut inputs),
         }
         .context("the app's source")?;
         if let Some(chart) = &source.chart {

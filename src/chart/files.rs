@@ -90,6 +90,11 @@ pub fn read_optional(tree: &Tree, path: &Path, limits: &Limits) -> Result<Option
     }
 }
 
+/// Fails unless a `.tgz` can be read to its end. Blocks.
+pub fn check_whole(name: &str, archive: &[u8], limits: &Limits) -> Result<(), Error> {
+    each_file(name, archive, limits, |_, _| Ok(true))
+}
+
 struct ChartWalk<'a> {
     tree: &'a Tree,
     limits: &'a Limits,

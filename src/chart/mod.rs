@@ -10,4 +10,4 @@ mod schema;
 pub use contents::{Chart, Contents, Embedded, Findings};
 pub use error::Error;
 pub use files::ChartFiles;
-pub(crate) use files::{SIZE_SETTING, read_optional};
+pub(crate) use files::{SIZE_SETTING, check_whole, read_optional};

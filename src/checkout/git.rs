@@ -133,6 +133,38 @@ impl<'a> Git<'a> {
         Ok(links)
     }
 
+    /// Gives the copy in `to` a `.git` of its own, as Argo CD's checkout has: the history up to
+    /// `commit`, which is checked out without a branch, the tags, and `origin`.
+    pub async fn add_history(
+        &self,
+        root: &Path,
+        commit: &str,
+        origin: &str,
+        to: &Path,
+    ) -> anyhow::Result<()> {
+        let root = root.to_string_lossy();
+        let steps: [&[&str]; 5] = [
+            &["init", "--quiet", "--template="],
+            &[
+                "fetch",
+                "--quiet",
+                "--tags",
+                "--update-shallow",
+                "--no-recurse-submodules",
+                "--no-auto-gc",
+                &root,
+                commit,
+            ],
+            &["update-ref", "--no-deref", "HEAD", commit],
+            &["read-tree", "HEAD"],
+            &["config", "remote.origin.url", origin],
+        ];
+        for step in steps {
+            self.run(to, None, step).await?;
+        }
+        Ok(())
+    }
+
     async fn run(
         &self,
         dir: &Path,

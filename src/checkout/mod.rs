@@ -120,6 +120,12 @@ impl<'a> Checkout<'a> {
                 }
             }
         }
+        if let (Some(git), Some(true)) = (&self.git, self.renderer.config().keep_git) {
+            let Provenance { revision, url } = self.provenance(version).await;
+            if !revision.is_empty() {
+                git.add_history(&self.root, &revision, &url, &repo).await?;
+            }
+        }
         Ok(Arc::new(workspace))
     }
 

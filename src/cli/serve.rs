@@ -81,15 +81,16 @@ impl Sidecar {
         let http = http::listen(address)
             .await
             .with_context(|| format!("cannot listen on TIPHYS_HTTP_ADDR, {address}"))?;
-        let mut sockets = vec![Socket::bind(&settings.socket_dir, false)?];
+        let mut sockets = vec![Socket::bind(&settings, false)?];
         if settings.discovery {
-            sockets.push(Socket::bind(&settings.socket_dir, true)?);
+            sockets.push(Socket::bind(&settings, true)?);
         } else {
             // A live one is somebody else's.
-            let _ = Socket::clear(&settings.socket_dir, true);
+            let _ = Socket::clear(&settings, true);
         }
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
+            plugin = settings.plugin_name,
             http = %http.local_addr()?,
             socket_dir = %settings.socket_dir.display(),
             discovery = settings.discovery,

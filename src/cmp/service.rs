@@ -126,6 +126,7 @@ impl Plugin {
             let quota = Quota {
                 bytes: limits.repository_size,
                 entries: limits.repository_entries,
+                keep_git: self.renderer.config().keep_git == Some(true),
             };
             // Unwatched, a helmfile's render looks at the whole repository.
             let on_demand = method == Method::Generate && self.renderer.spawner().watches();

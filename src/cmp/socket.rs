@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::Connection;
 use super::proto::config_management_plugin_service_server::ConfigManagementPluginServiceServer;
 use super::service::{Plugin, Service};
+use crate::config::Settings;
 use crate::process;
 use crate::telemetry::metrics;
 
@@ -25,7 +26,9 @@ const MAX_MESSAGE_BYTES: usize = 16 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum SocketError {
     /// A live process has the name.
-    #[error("another plugin is serving {0}; remove the other sidecar of that name")]
+    #[error(
+        "another plugin is serving {0}; remove the other sidecar of that name, or set TIPHYS_PLUGIN_NAME"
+    )]
     Taken(PathBuf),
     /// The system refused.
     #[error(
@@ -46,9 +49,9 @@ pub struct Socket {
 }
 
 impl Socket {
-    /// Listens on `helmfile.sock` in `dir`, or with `discovery` on `helmfile-auto.sock`.
-    pub fn bind(dir: &Path, discovery: bool) -> Result<Self, SocketError> {
-        let path = Self::clear(dir, discovery)?;
+    /// Listens on the plugin's `NAME.sock`, or with `discovery` on `NAME-auto.sock`.
+    pub fn bind(settings: &Settings, discovery: bool) -> Result<Self, SocketError> {
+        let (dir, path) = (&settings.socket_dir, Self::clear(settings, discovery)?);
         match std::fs::create_dir_all(dir).and_then(|()| UnixListener::bind(&path)) {
             Ok(listener) => Ok(Self {
                 path,
@@ -60,12 +63,9 @@ impl Socket {
     }
 
     /// Removes the socket of that name that a dead process left, and returns its path.
-    pub fn clear(dir: &Path, discovery: bool) -> Result<PathBuf, SocketError> {
-        let path = dir.join(if discovery {
-            "helmfile-auto.sock"
-        } else {
-            "helmfile.sock"
-        });
+    pub fn clear(settings: &Settings, discovery: bool) -> Result<PathBuf, SocketError> {
+        let (name, suffix) = (&settings.plugin_name, if discovery { "-auto" } else { "" });
+        let path = settings.socket_dir.join(format!("{name}{suffix}.sock"));
         match std::os::unix::net::UnixStream::connect(&path) {
             Ok(_) => Err(SocketError::Taken(path)),
             Err(error) => {

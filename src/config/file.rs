@@ -21,6 +21,9 @@ pub struct Config {
     /// Whether helmfiles get the app's git credentials.
     #[serde(deserialize_with = "flag")]
     pub git_credentials: Option<bool>,
+    /// Whether the repository's `.git` is unpacked too.
+    #[serde(deserialize_with = "flag")]
+    pub keep_git: Option<bool>,
     /// TCP ports that helmfiles may connect to.
     pub ports: Option<Vec<u16>>,
     /// Globs over the Secrets Manager secrets that helmfiles may read.
@@ -83,6 +86,11 @@ pub struct Project {
 pub struct Repository {
     /// An `https://`, `http://` or `oci://` prefix, matched on path boundaries.
     pub url: String,
+    /// An alias that helmfiles may use without declaring it.
+    pub name: Option<String>,
+    /// Whether the login also serves `git::` sources below the URL.
+    #[serde(default, deserialize_with = "flag")]
+    pub git: Option<bool>,
     /// The user to log in as.
     pub username: Option<String>,
     /// A file that holds the password or token.
@@ -120,6 +128,11 @@ impl Config {
 }
 
 impl Repository {
+    /// Its `name`, without space around it.
+    pub fn alias(&self) -> Option<&str> {
+        self.name.as_deref().map(str::trim)
+    }
+
     fn check(&self) -> Result<(), String> {
         let url = url::Url::parse(self.url.trim())
             .ok()
@@ -137,6 +150,14 @@ impl Repository {
             "certFile and keyFile go together"
         } else if self.ecr_region.is_some() && self.password_file.is_some() {
             "set ecrRegion or passwordFile, not both"
+        } else if self
+            .alias()
+            .is_some_and(|name| name.is_empty() || name.contains(['/', ' ']))
+        {
+            "its name must be one word, without a slash"
+        } else if self.git == Some(true) && (url.scheme() == "oci" || self.password_file.is_none())
+        {
+            "git needs an https:// or http:// url, a username and a passwordFile"
         } else {
             return Ok(());
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Config, Policy};
+use super::{Config, Policy, Repository, glob_matches};
 use crate::telemetry::{Progress, Warnings};
 
 /// How a request treats the caches.
@@ -43,6 +43,13 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Whether the project may use this entry of `repositories`.
+    pub fn may_use(&self, entry: &Repository) -> bool {
+        let listed =
+            |globs: &Vec<String>| globs.iter().any(|glob| glob_matches(glob, &self.project));
+        entry.projects.as_ref().is_none_or(listed)
+    }
+
     /// A scope for `project` with no app and no deadline.
     pub fn new(config: Arc<Config>, project: &str) -> Self {
         Self {

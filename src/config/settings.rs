@@ -23,6 +23,8 @@ pub enum SandboxMode {
 pub struct Settings {
     /// The environment that they were read from.
     pub env: Env,
+    /// The name by which Applications choose the plugin.
+    pub plugin_name: String,
     /// Where the plugin's sockets are made.
     pub socket_dir: PathBuf,
     /// Where requests are unpacked.
@@ -37,6 +39,8 @@ pub struct Settings {
     pub discovery: bool,
     /// The real helm, if not the one on `PATH`.
     pub helm: Option<PathBuf>,
+    /// The helm for apps that ask for version 3.
+    pub helm3: Option<PathBuf>,
     /// The real helmfile, if not the one on `PATH`.
     pub helmfile: Option<PathBuf>,
     /// How much of the sandbox is demanded.
@@ -92,6 +96,19 @@ impl Settings {
         let log_level = reader.read("TIPHYS_LOG_LEVEL", "debug, info, warn or error", |text| {
             text.parse().ok()
         });
+        let plugin_name = env
+            .get("TIPHYS_PLUGIN_NAME")
+            .unwrap_or("helmfile")
+            .trim()
+            .to_owned();
+        reader.read(
+            "TIPHYS_PLUGIN_NAME",
+            "a name of letters, digits, dots, _ and -",
+            |text| {
+                let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+                (!text.is_empty() && text.chars().all(plain)).then_some(())
+            },
+        );
         if !reader.faults.is_empty() {
             return Err(Error::Variables(reader.faults));
         }
@@ -106,6 +123,7 @@ impl Settings {
             Some(env.path("HOME")?.join(below))
         });
         Ok(Self {
+            plugin_name,
             socket_dir: env
                 .path("ARGOCD_PLUGINSOCKFILEPATH")
                 .unwrap_or_else(|| "/home/argocd/cmp-server/plugins".into()),
@@ -119,6 +137,7 @@ impl Settings {
             config_file: env.path("TIPHYS_CONFIG"),
             discovery: discovery.unwrap_or(false),
             helm: env.path("TIPHYS_HELM"),
+            helm3: env.path("TIPHYS_HELM3"),
             helmfile: env.path("TIPHYS_HELMFILE"),
             sandbox: sandbox.unwrap_or(SandboxMode::Auto),
             watch: watch.unwrap_or(true),

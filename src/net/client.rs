@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
 use super::error::{Error, is_passing, root_cause};
-use super::retry::{Pace, retry};
+use super::retry::{retry_after, retry_download};
 use super::{address, tls, urls};
 use crate::config::{Env, Scope};
 use crate::digest::{Digest, Fields};
@@ -94,7 +94,12 @@ impl<'a> HttpRequest<'a> {
     pub fn refusal(&self, response: &Response) -> Error {
         let (url, status) = (urls::public(self.url).to_string(), response.status());
         if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            return Error::Status { url, status };
+            let retry_after = retry_after(response.headers());
+            return Error::Status {
+                url,
+                status,
+                retry_after,
+            };
         }
         let last = response.url();
         let tried = if last == &urls::without_user(self.url) || urls::is_below(last, self.reach) {
@@ -146,7 +151,7 @@ impl Client {
             }
             Err(Error::too_large(request.url, limit, setting))
         };
-        retry(scope, Pace::Brief, Error::is_passing, attempt).await
+        retry_download(scope, |error: &Error| Some(error), attempt).await
     }
 
     /// Follows redirects. Once one leaves the credentials' reach, none is sent again.

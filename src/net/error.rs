@@ -1,5 +1,7 @@
 //! Why a request failed.
 
+use std::time::Duration;
+
 use reqwest::StatusCode;
 use url::Url;
 
@@ -31,6 +33,8 @@ pub enum Error {
         url: String,
         /// The status.
         status: StatusCode,
+        /// How long its `Retry-After` header asks us to wait.
+        retry_after: Option<Duration>,
     },
     /// No answer, or a broken one.
     #[error("cannot reach {url}: {cause}; check the URL, the network and any proxy")]

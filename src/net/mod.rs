@@ -11,5 +11,5 @@ pub(crate) use address::{check_host, unlisted_port};
 pub(crate) use client::{Client, HttpRequest, Password, Route, authorization, basic};
 pub use error::Error;
 pub(crate) use error::{causes, root_cause};
-pub(crate) use retry::{Backoff, Pace, retry};
+pub(crate) use retry::{Backoff, Pace, retry, retry_download};
 pub use tls::install_tls;

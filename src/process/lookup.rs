@@ -1,7 +1,8 @@
 //! The one place that looks for programs.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use crate::config::Env;
 
@@ -18,4 +19,13 @@ pub fn find_all(name: impl AsRef<OsStr>, env: &Env) -> Vec<PathBuf> {
         .flatten()
         .filter_map(|path| std::path::absolute(path).ok())
         .collect()
+}
+
+/// Whether `path` is a compiled program or library.
+pub(super) fn is_compiled(path: &Path) -> bool {
+    let mut start = [0; 4];
+    // Opening a pipe would wait for ever.
+    path.is_file()
+        && std::fs::File::open(path).is_ok_and(|mut file| file.read_exact(&mut start).is_ok())
+        && start == *b"\x7fELF"
 }

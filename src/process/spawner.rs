@@ -14,9 +14,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::budget::{Account, Budget, Claim};
 use super::grants::Grants;
+use super::lookup::is_compiled;
 use super::supervisor::{FLAG, Order, Report};
 use super::watch::{Unfit, listener};
-use super::{Command, Confinement, Error, Output, orphans, sandbox};
+use super::{Access, Command, Confinement, Error, Output, orphans, sandbox};
 use crate::config::{Config, SandboxMode, Settings};
 use crate::task;
 use crate::telemetry::{Progress, metrics};
@@ -90,6 +91,24 @@ impl Spawner {
     /// Has the programs that run in `workspace` take turns for memory, after earlier requests'.
     pub fn open_account(&self, workspace: &Path, progress: &Progress) -> Account {
         self.budget.open(workspace, progress)
+    }
+
+    /// If a program with `access` may read `path`, which has no links: a directory above it,
+    /// beneath which this process can open it in the program's place. Programs and libraries are
+    /// left out: they are large, every run opens some, and none is an input.
+    pub fn readable_above(&self, access: Option<&Access>, path: &Path) -> Option<PathBuf> {
+        // These would show this process, and not the program.
+        if path.starts_with("/proc") || path.starts_with("/dev/fd") || is_compiled(path) {
+            return None;
+        }
+        let Some((own, grants)) = access.zip(self.grants.as_ref()) else {
+            return Some("/".into());
+        };
+        let mut granted = grants.around(own.clone()).read.into_iter();
+        match granted.find(|granted| path.starts_with(granted))? {
+            dir if dir.is_dir() => Some(dir),
+            file => file.parent().map(Into::into),
+        }
     }
 
     /// Runs `command`. When it exits or this future is dropped, all that it started is ended.

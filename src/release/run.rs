@@ -125,7 +125,8 @@ impl Session {
         };
         if let Some(access) = &mut access {
             access.write.push(dir.into());
-            if !schema_needs(release.chart.schema_urls(), &access.ports) {
+            // In a caller's place, a post-renderer has the caller's ports.
+            if caller.is_none() && !schema_needs(release.chart.schema_urls(), &access.ports) {
                 access.ports.clear();
             }
         }

@@ -22,7 +22,7 @@ use crate::request::values::Loader;
 use crate::request::{App, Error, Parameters, Request, Target};
 use crate::secrets::{Opened, Redactor, Secrets};
 use crate::source::helmfile::Recordings;
-use crate::source::{Context, Detected, Notes, Programs, Tools};
+use crate::source::{Context, Detected, Notes, Programs, Support, Tools};
 use crate::task::lock;
 use crate::telemetry::{HelmfileRun, Phase, Warning, metrics};
 use crate::workspace::{Tree, Workspace};
@@ -168,11 +168,20 @@ impl Renderer {
         self.tools.version(name).await.map_err(Failure::plain)
     }
 
-    /// Learns helm's version ahead of the first request.
+    /// Learns the programs' versions ahead of the first request, and warns of those not tested.
     pub async fn warm_up(&self) {
-        match self.tools.version("helm").await {
-            Ok((path, version)) => tracing::info!(path = %path.display(), version, "found helm"),
-            Err(error) => tracing::warn!(%error, "every render will fail"),
+        for name in ["helm", "helmfile"] {
+            match self.tools.version(name).await {
+                Ok((path, version)) => {
+                    tracing::info!(path = %path.display(), version, "found {name}");
+                    if let Support::Untested(advice) | Support::TooOld(advice) =
+                        Support::of(name, &version)
+                    {
+                        tracing::warn!("{name} {version} {advice}");
+                    }
+                }
+                Err(error) => tracing::warn!(%error, "every render that needs {name} will fail"),
+            }
         }
     }
 
@@ -194,17 +203,21 @@ impl Renderer {
         let target = target.map_err(|error| fail(error, &Redactor::default()))?;
         let (scope, sandbox) = (&target.scope, self.rules.sandbox);
         let secrets = self.secrets.session(scope);
+        let programs = Programs::new(
+            &self.tools,
+            &self.spawner,
+            &self.settings.env,
+            scope,
+            sandbox,
+        );
+        let programs = programs
+            .with_helm(target.parameters.helm_version.as_deref())
+            .await;
         let context = Context {
             loader: Loader::new(scope, secrets.clone(), self.repositories.session(scope))
                 .allowing_ciphertext(*target.parameters.allow_ciphertext)
                 .with_port_rules(sandbox),
-            programs: Programs::new(
-                &self.tools,
-                &self.spawner,
-                &self.settings.env,
-                scope,
-                sandbox,
-            ),
+            programs: programs.map_err(|error| fail(error, &Redactor::default()))?,
             releases: &self.releases,
             recordings: &self.recordings,
             aws: &self.aws,

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use super::found::{Archive, Found, Pointer, Remote};
 use super::session::Session;
 use super::{Error, location};
+use crate::chart::check_whole;
 use crate::chart::metadata::ChartYaml;
 use crate::config::CacheUse;
 use crate::digest::{Digest, Fields, sha256};
@@ -38,6 +39,7 @@ impl Session {
         let pointer = |digest: &str| Pointer {
             seen,
             pinned: false,
+            stale_digest: false,
             url: url.clone(),
             content: Fields::default()
                 .with(remote.url.as_str())
@@ -54,8 +56,11 @@ impl Session {
         let bytes = download.await?;
         let actual = sha256(&bytes);
         if digest.is_some_and(|digest| *digest != actual) {
-            return Err(Error::Digest { url });
+            return Err(Error::Digest { url, actual });
         }
+        // Without a length or a digest, only the archive itself shows that it was cut short.
+        let (name, whole, limits) = (url.clone(), bytes.clone(), self.0.scope.config.limits);
+        blocking(move || check_whole(&name, &whole, &limits)).await?;
         let (archive, pointer) = (self.describe(&url, bytes).await?, pointer(&actual));
         self.keep(self.archive_key(remote, &pointer)?, archive.bytes.clone())
             .await;

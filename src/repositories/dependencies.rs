@@ -35,6 +35,8 @@ pub enum Dependencies {
 struct Parent {
     tree: Tree,
     dir: PathBuf,
+    /// Where its `file://` paths start.
+    original: PathBuf,
     limits: Limits,
     /// `apiVersion: v1`, whose lock file is `requirements.lock`.
     legacy: bool,
@@ -68,20 +70,25 @@ impl Session {
         chart: &Path,
         mode: Dependencies,
     ) -> Result<(), Error> {
-        self.dependencies_as(tree, chart, mode, &Login::default())
+        self.dependencies_as(tree, chart, chart, mode, &Login::default())
             .await
     }
 
     /// [`Session::dependencies`] with the command line's `login`, which helm uses for registries.
+    /// `chart` may be a copy of `original`, where its `file://` paths start.
     pub async fn dependencies_as(
         &self,
         tree: &Tree,
         chart: &Path,
+        original: &Path,
         mode: Dependencies,
         login: &Login,
     ) -> Result<(), Error> {
         let parent = match Parent::read(tree, chart, self.0.scope.config.limits) {
-            Ok(Some(parent)) => parent,
+            Ok(Some(parent)) => Parent {
+                original: tree.resolve(original)?,
+                ..parent
+            },
             // helm's own message about a broken Chart.yaml is the one that people know.
             Err(Error::Chart(chart::Error::Invalid(..))) if mode == Dependencies::Missing => {
                 return Ok(());
@@ -197,7 +204,7 @@ impl Session {
             };
         }
         if let Some(path) = wanted.repository.strip_prefix("file://") {
-            let dir = parent.dir.join(path);
+            let dir = parent.original.join(path);
             let (has, bytes) = parent.on_thread(move |parent| parent.package(&dir)).await?;
             return fits(&has)
                 .then(|| Met::packed(&has.name, &has.version, bytes))
@@ -288,6 +295,7 @@ impl Parent {
         Ok(Some(Self {
             tree: tree.clone(),
             dir: tree.resolve(dir)?,
+            original: dir.into(),
             limits,
             legacy: matches!(own.api_version.as_str(), "" | "v1"),
             file,

@@ -54,6 +54,8 @@ pub enum Error {
     Digest {
         /// What was downloaded.
         url: String,
+        /// Its SHA-256.
+        actual: String,
     },
 }
 
@@ -68,6 +70,22 @@ impl Error {
     /// Whether the repository is down, rather than saying no.
     pub(super) fn is_passing(&self) -> bool {
         matches!(self, Self::Net(error) if error.is_passing())
+    }
+
+    /// The fault of a request, if that is what this is.
+    pub(super) fn of_request(&self) -> Option<&net::Error> {
+        match self {
+            Self::Net(error) => Some(error),
+            _ => None,
+        }
+    }
+
+    /// Whether an alias or a login that the request has not declared could mend it.
+    pub fn may_be_undeclared(&self) -> bool {
+        matches!(
+            self,
+            Self::NoAlias { .. } | Self::Net(net::Error::Denied { .. } | net::Error::Tls { .. })
+        )
     }
 
     pub(super) fn range(chart: &str, text: &str) -> Self {

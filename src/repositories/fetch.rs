@@ -66,7 +66,16 @@ impl Session {
             let what = what.split_whitespace().collect::<Vec<_>>().join(" ");
             let _step = self.0.scope.progress.step(Phase::Charts, what);
             // Boxed, or every caller's future would be as large as the whole HTTP client's.
-            Box::pin(self.obtain(key, &remote, &lookup)).await
+            let Found { archive, pointer } = Box::pin(self.obtain(key, &remote, &lookup)).await?;
+            if pointer.stale_digest {
+                let message = format!(
+                    "{} is not the archive whose digest its index gives, and is used as helm would \
+                     use it; ask its publisher to rebuild the index",
+                    pointer.url
+                );
+                self.0.scope.warnings.add("stale-digest", message);
+            }
+            Ok(archive)
         };
         self.0.answers.once(key, obtain).await
     }
@@ -146,19 +155,14 @@ impl Session {
         Ok((self.remote(url, &wanted.login, alias)?, lookup))
     }
 
-    async fn obtain(
-        &self,
-        key: Digest,
-        remote: &Remote,
-        lookup: &Lookup,
-    ) -> Result<Archive, Error> {
+    async fn obtain(&self, key: Digest, remote: &Remote, lookup: &Lookup) -> Result<Found, Error> {
         let stored = self.stored(key, remote).await;
         let good = |found: &Found| {
             found.pointer.pinned && self.reads_cache() || self.is_fresh(found.pointer.seen)
         };
         metrics::cache_lookup("chart", stored.as_ref().is_some_and(good));
         let fallback = match stored {
-            Some(found) if good(&found) => return Ok(found.archive),
+            Some(found) if good(&found) => return Ok(found),
             stored => stored.filter(|found| found.pointer.pinned),
         };
         // Archives may need other credentials than their index, so projects share no answer here.
@@ -166,7 +170,7 @@ impl Session {
         let flight = self.0.shared.charts.join(question.finish());
         let online = self.latest(&flight, good, self.pull(key, remote, lookup));
         let Some(fallback) = fallback else {
-            return Ok(online.await?.archive);
+            return online.await;
         };
         let host = urls::authority(&remote.url);
         if !lock(&self.0.down).contains(host) {
@@ -179,7 +183,7 @@ impl Session {
             let cause = match tokio::time::timeout(patience, online).await {
                 Ok(Err(error)) if error.is_passing() => error.to_string(),
                 Err(_) => "timed out".into(),
-                Ok(outcome) => return Ok(outcome?.archive),
+                Ok(outcome) => return outcome,
             };
             tracing::warn!(
                 host,
@@ -188,7 +192,7 @@ impl Session {
             );
             lock(&self.0.down).insert(host.into());
         }
-        Ok(fallback.archive)
+        Ok(fallback)
     }
 
     async fn pull(&self, key: Digest, remote: &Remote, lookup: &Lookup) -> Result<Found, Error> {
@@ -202,10 +206,7 @@ impl Session {
         let mut found = match lookup {
             Lookup::Indexed { name, version } => self.pull_indexed(remote, name, version).await?,
             Lookup::Tagged(pick) => self.pull_tagged(remote, pick).await?,
-            Lookup::File => {
-                let download = self.get(remote, self.chart_limit());
-                self.archive(remote, None, download).await?
-            }
+            Lookup::File => self.archive(remote, None, self.get_archive(remote)).await?,
         };
         found.pointer.pinned = match lookup {
             Lookup::Indexed { version, .. } => Version::is_exact(version),

@@ -40,6 +40,8 @@ pub(super) struct Pointer {
     /// When the repository last gave this answer.
     pub seen: SystemTime,
     pub pinned: bool,
+    /// Whether the index gives another digest for it.
+    pub stale_digest: bool,
     /// Where the archive came from, without credentials.
     pub url: String,
     /// Stands for the whole URL and the archive's digest.

@@ -9,6 +9,8 @@ pub struct Login {
     pub username: Option<String>,
     /// The password or token.
     pub password: Option<SecretString>,
+    /// The text of a file of registry logins, as `--registry-config` names one.
+    pub registry_config: Option<SecretString>,
     /// Certificates to trust, as PEM.
     pub ca: Option<Vec<u8>>,
     /// Certificate and key, as PEM.

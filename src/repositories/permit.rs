@@ -5,7 +5,7 @@ use url::Url;
 
 use super::given::{Given, IN_URL};
 use super::{Error, location};
-use crate::config::{KeyPolicy, Repository, Scope, glob_matches};
+use crate::config::{KeyPolicy, Repository, Scope};
 use crate::digest::Fields;
 use crate::net::{self, HttpRequest, Password, Route, urls};
 
@@ -171,10 +171,9 @@ fn ecr_region_of(own: Option<&Repository>, url: &Url) -> Option<String> {
 
 /// The longest entry above `url`, among those that the project may use, or those that it may not.
 fn entry<'a>(scope: &'a Scope, url: &Url, permitted: bool) -> Option<(Url, &'a Repository)> {
-    let listed = |globs: &Vec<String>| globs.iter().any(|glob| glob_matches(glob, &scope.project));
     let entries = scope.config.repositories.iter().rev();
     entries
-        .filter(|entry| entry.projects.as_ref().is_none_or(listed) == permitted)
+        .filter(|entry| scope.may_use(entry) == permitted)
         .filter_map(|entry| Some((location::parse(&entry.url).ok()?, entry)))
         .filter(|(prefix, _)| urls::is_below(url, prefix))
         .max_by_key(|(prefix, entry)| {

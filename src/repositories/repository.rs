@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use bytes::Bytes;
 use futures::StreamExt;
 use reqwest::header::{self, HeaderValue};
 use reqwest::{Response, StatusCode};
@@ -10,12 +11,13 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use url::Url;
 
 use super::found::{Found, Remote};
+use super::given::Login;
 use super::index::{Index, Row, Stamp, Table, Unread};
 use super::permit::Permit;
 use super::session::Session;
-use super::version::choose;
+use super::version::{Version, choose};
 use super::{Error, location};
-use crate::net::{self, Pace, retry, urls};
+use crate::net::{self, retry_download, urls};
 use crate::task::{blocking, lock};
 use crate::telemetry::{Phase, metrics};
 
@@ -34,7 +36,9 @@ impl Session {
                 Error::NoVersion { .. }
                 | Error::NoChart { .. }
                 | Error::Digest { .. }
-                | Error::Net(net::Error::Status { .. }),
+                | Error::Net(net::Error::Status {
+                    retry_after: None, ..
+                }),
             ) if index.stamp.seen < self.0.began => {
                 let index = self.index(repository, true).await?;
                 self.pull_listed(repository, &index, name, version).await
@@ -74,11 +78,50 @@ impl Session {
             // Some servers put other things there, and helm never looks.
             let usable = digest.len() == 64 && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
             let remote = self.linked(repository, url)?;
-            let download = self.get(&remote, self.chart_limit());
-            self.archive(&remote, usable.then_some(&digest), download)
-                .await?
+            let first = self.archive(
+                &remote,
+                usable.then_some(&digest),
+                self.get_archive(&remote),
+            );
+            match first.await {
+                // Public repositories replace archives and leave the index, and helm never looks.
+                // An accident in transit would not happen twice alike.
+                Err(Error::Digest { url, actual }) if index.stamp.seen >= self.0.began => {
+                    let again = self.archive(&remote, Some(&actual), self.get_archive(&remote));
+                    let mut found = again.await?;
+                    if found.archive.name != name
+                        || Version::parse(&found.archive.version)
+                            != Version::parse(versions[chosen])
+                    {
+                        return Err(Error::Digest { url, actual });
+                    }
+                    found.pointer.stale_digest = true;
+                    found
+                }
+                outcome => outcome?,
+            }
         };
         Ok(found.seen_at(index.stamp.seen))
+    }
+
+    /// The whole index behind an alias, for a helm that searches it. It is not stored. `None` for
+    /// a registry, which has none.
+    pub async fn whole_index(&self, alias: &str) -> Result<Option<Bytes>, Error> {
+        let Some((url, given)) = self.0.logins.alias(alias) else {
+            return Ok(None);
+        };
+        let url = location::parse(&url)?;
+        if url.scheme() == "oci" {
+            return Ok(None);
+        }
+        let mut remote = self.remote(url, &Login::default(), Some(given))?;
+        // This makes sure that it is an index, and no other page of some inner host.
+        self.index(&remote, false).await?;
+        remote.url = location::join(&remote.url, "index.yaml")?;
+        let limit = self.0.scope.config.limits.index_size;
+        self.get(&remote, (limit, "limits.indexSize"))
+            .await
+            .map(Some)
     }
 
     /// `renew` takes no index that is older than this request.
@@ -110,7 +153,7 @@ impl Session {
                 return Ok(index.clone());
             }
             let download = || self.download_index(&repository.permit, &url, stored.as_ref());
-            let index = retry(&self.0.scope, Pace::Brief, Error::is_passing, download).await?;
+            let index = retry_download(&self.0.scope, Error::of_request, download).await?;
             if !index.table.may_hold_credentials() {
                 self.keep(key, index.encode()).await;
             }
@@ -177,7 +220,7 @@ async fn cut_down(
         .headers()
         .get(header::CONTENT_ENCODING)
         .is_some_and(|name| name == "gzip");
-    let (sender, mut chunks) = mpsc::channel::<bytes::Bytes>(4);
+    let (sender, mut chunks) = mpsc::channel::<Bytes>(4);
     let chunks = futures::stream::poll_fn(move |context| chunks.poll_recv(context));
     let body = SyncIoBridge::new(StreamReader::new(chunks.map(std::io::Result::Ok)));
     let reading = blocking(move || {
@@ -228,7 +271,7 @@ mod tests {
                 StatusCode::OK
             };
             lock(&log).push(status.as_u16());
-            let text = "{apiVersion: v1, entries: {c: [{version: 1.0.0, urls: [c.tgz]}]}}";
+            let text = "{apiVersion: v1, entries: {c: [{name: c, version: 1.0.0, urls: [c.tgz]}]}}";
             (status, [(header::ETAG, "\"1\"")], text)
         };
         let files = [("Chart.yaml".into(), "{name: c, version: 1.0.0}".into())];

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use reqwest::header::{ACCEPT, HeaderValue};
 use url::Url;
 
 use super::Error;
@@ -62,7 +63,7 @@ impl Repositories {
             shared: self.0.clone(),
             scope: scope.clone(),
             began: SystemTime::now(),
-            logins: Logins::new(scope.as_user.then(|| self.0.env.clone())),
+            logins: Logins::new(scope, &self.0.env),
             answers: Flights::default(),
             indexes: Mutex::default(),
             down: Mutex::default(),
@@ -101,7 +102,23 @@ impl Session {
         self.0.logins.add_registry(host, login);
     }
 
-    /// The URL behind an alias, the user's own `helm repo add`s included where `Scope::as_user`.
+    /// `helm repo remove`. Releases that wait for helm can still use the alias.
+    pub fn remove_repository(&self, alias: &str) {
+        self.0.logins.unlist(alias);
+    }
+
+    /// `helm repo list`: each alias and its URL.
+    pub fn repositories(&self) -> Vec<(String, String)> {
+        self.0.logins.listed()
+    }
+
+    /// Whether the request itself has added this alias.
+    pub fn has_added(&self, alias: &str) -> bool {
+        self.0.logins.has_added(alias)
+    }
+
+    /// The URL behind an alias: the request's, else the operator's, else, where `Scope::as_user`,
+    /// the user's own.
     pub fn repository(&self, alias: &str) -> Option<String> {
         self.0.logins.alias(alias).map(|(url, _)| url)
     }
@@ -136,6 +153,15 @@ impl Session {
         let (scope, http) = (&self.0.scope, &self.0.shared.http);
         let request = remote.permit.request(scope, &remote.url);
         Ok(http.read(scope, &request, limit).await?.1)
+    }
+
+    /// A chart's archive. Some servers send it only when asked as helm asks.
+    pub(super) async fn get_archive(&self, remote: &Remote) -> Result<Bytes, Error> {
+        let (scope, http) = (&self.0.scope, &self.0.shared.http);
+        let mut request = remote.permit.request(scope, &remote.url);
+        let types = HeaderValue::from_static("application/gzip,application/octet-stream");
+        request.headers.insert(ACCEPT, types);
+        Ok(http.read(scope, &request, self.chart_limit()).await?.1)
     }
 
     pub(super) fn chart_limit(&self) -> (u64, &'static str) {

@@ -91,6 +91,7 @@ impl SavedRepository {
             client_certificate: pair.map(|(cert, key)| format!("{cert}\n{key}").into()),
             insecure: self.insecure,
             plain_http: false,
+            registry_config: None,
             pass_credentials: self.pass_credentials,
         }
     }

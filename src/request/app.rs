@@ -87,6 +87,17 @@ impl App {
         }
     }
 
+    /// Replaces what Argo CD says about the cluster, where something is given.
+    pub(super) fn choose_cluster(&mut self, version: Option<&str>, apis: &[String]) {
+        let apis = apis.join(",");
+        let chosen = [
+            ("KUBE_VERSION", version.unwrap_or_default()),
+            ("KUBE_API_VERSIONS", &apis),
+        ];
+        let chosen = chosen.into_iter().filter(|(_, value)| !value.is_empty());
+        self.env = self.env.iter().chain(chosen).collect();
+    }
+
     /// helm's flags for the cluster's version and API versions.
     pub fn capabilities(&self) -> Invocation {
         let get = |name| self.env.get(name).unwrap_or_default();

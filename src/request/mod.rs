@@ -3,6 +3,7 @@
 mod allowance;
 mod app;
 mod error;
+mod globs;
 mod overrides;
 pub mod parameters;
 mod precedence;

@@ -1,4 +1,4 @@
-//! The `set`, `set-string` and `images` parameters, as helm's flags.
+//! The `set`, `set-string`, `set-file` and `images` parameters, as helm's flags.
 
 use super::precedence::Settings;
 use super::{Error, Target};
@@ -11,7 +11,7 @@ struct Override {
     key: String,
     /// The one release that it is for.
     release: Option<String>,
-    /// `None` for an image whose variable is unset.
+    /// `None` for a file, and for an image whose variable is unset.
     flag: Option<(&'static str, String)>,
 }
 
@@ -49,6 +49,9 @@ impl Overrides {
                 "set-string",
                 Some(helm::escape_text(value)),
             );
+        }
+        for key in parameters.set_file.keys() {
+            add("set-file", key, "set-file", None);
         }
         for (key, variable) in parameters.images.iter() {
             let variable = variable.trim().trim_start_matches("ARGOCD_ENV_");

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use secrecy::ExposeSecret;
 
 use super::allowance::{Allowance, Rendering};
-use super::{Error, Target};
+use super::{Error, Target, globs};
 use crate::config::Scope;
 use crate::release::Input;
 use crate::secrets::{self, Form, Plaintext, Reference};
@@ -69,6 +69,22 @@ impl Loader {
     pub fn with_port_rules(mut self, apply: bool) -> Self {
         self.port_rules = apply;
         self
+    }
+
+    /// The files of the `value-files` and `set-file` parameters, decrypted. The latter have their
+    /// keys as the app wrote them, for [`Overrides::apply`](super::Overrides::apply).
+    pub async fn of_app(&self, target: &Target) -> Result<Vec<Input>, Error> {
+        let mut inputs = self.listed(target, &globs::value_files(target)?).await?;
+        let mut set = Vec::new();
+        for (key, file) in target.parameters.set_file.iter() {
+            let input = self
+                .read(target, file.trim(), |path| target.confine(path))
+                .await?;
+            let key = Some(key.clone());
+            set.push(Input { key, ..input });
+        }
+        inputs.extend(self.decrypt(set).await?);
+        Ok(inputs)
     }
 
     /// Reads and decrypts the value files that a parameter lists.

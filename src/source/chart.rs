@@ -85,7 +85,11 @@ async fn chart(target: &Target, loader: &Loader, templater: &Templater) -> Resul
         version: parameters.chart_version.value.clone(),
         ..Wanted::default()
     };
-    if wanted.repo.is_none() && !wanted.chart.contains("://") {
+    let alias = wanted
+        .chart
+        .split_once('/')
+        .and_then(|(alias, _)| repositories.repository(alias));
+    if wanted.repo.is_none() && alias.is_none() && !wanted.chart.contains("://") {
         return Err(Error::Input(
             "set chart-repo to the repository that holds it, or give chart as an oci:// URL".into(),
         ));
@@ -97,7 +101,7 @@ async fn chart(target: &Target, loader: &Loader, templater: &Templater) -> Resul
 
 async fn values(target: &Target, loader: &Loader) -> Result<Vec<Input>, Error> {
     let parameters = &target.parameters;
-    let mut values = loader.listed(target, &parameters.value_files).await?;
+    let mut values = loader.of_app(target).await?;
     // Only the app's own list replaces its secrets.yaml; the operator's default must not.
     if !parameters.value_files.own {
         values.extend(default_values(target, loader).await?);

@@ -6,10 +6,12 @@ mod encrypted;
 pub mod helmfile;
 pub mod kustomize;
 mod programs;
+mod support;
 mod templater;
 mod tools;
 
 pub use programs::Programs;
+pub use support::Support;
 pub use tools::Tools;
 
 use std::collections::BTreeSet;

@@ -1,10 +1,12 @@
 //! What the programs of one request start from: their environment and their sandbox.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Tools;
 use crate::config::{Env, Scope};
 use crate::process::{Access, Spawner, TRUST_VARIABLES};
+use crate::request::Error;
 
 const PROXY_VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
 
@@ -19,6 +21,8 @@ pub struct Programs {
     pub(super) env: Env,
     /// What every child's sandbox starts from; `None` when programs run as the user.
     pub(super) access: Option<Access>,
+    /// The helm that the app chose.
+    helm: Option<PathBuf>,
 }
 
 impl Programs {
@@ -38,7 +42,23 @@ impl Programs {
             // A short-lived helm or helmfile spends much of its time collecting garbage.
             env: [("GOGC", "400")].into_iter().chain(inherited).collect(),
             access: sandbox.then(|| access(own_env, scope)),
+            helm: None,
         }
+    }
+
+    /// With the helm of this major version, if one is named.
+    pub async fn with_helm(mut self, version: Option<&str>) -> Result<Self, Error> {
+        if let Some(version) = version {
+            self.helm = Some(self.tools.helm_of(version).await?);
+        }
+        Ok(self)
+    }
+
+    /// The request's real helm.
+    pub(super) fn helm(&self) -> Result<PathBuf, Error> {
+        self.helm
+            .clone()
+            .map_or_else(|| self.tools.locate("helm"), Ok)
     }
 }
 
@@ -50,9 +70,11 @@ fn is_proxy_variable(name: &str) -> bool {
 
 fn passes(name: &str) -> bool {
     [
-        "PATH", "GOGC", "LANG", "LC_ALL", "TZ", "NO_PROXY", "no_proxy",
+        "PATH", "GOGC", "LANG", "LANGUAGE", "TZ", "NO_PROXY", "no_proxy", "HOSTNAME", "USER",
+        "LOGNAME", "SHELL",
     ]
     .contains(&name)
+        || name.starts_with("LC_")
         || TRUST_VARIABLES.split(' ').any(|known| known == name)
         || is_proxy_variable(name)
 }

@@ -25,7 +25,7 @@ pub struct Order {
     pub flags: Invocation,
     /// Value files and `--set-file` inputs that may be encrypted.
     pub inputs: Vec<Input>,
-    /// The Application's value files, decrypted already.
+    /// The Application's files, from [`Loader::of_app`].
     pub added: Vec<Input>,
     /// Its other settings, if they are still to be added.
     pub overrides: Option<Arc<Overrides>>,
@@ -70,7 +70,7 @@ impl Templater {
         let Context {
             target, programs, ..
         } = context;
-        let helm = programs.tools.locate("helm")?;
+        let helm = programs.helm()?;
         let mut access = programs.access.clone();
         access.iter_mut().for_each(|it| it.read.push(helm.clone()));
         let runner = release::Helm {
@@ -123,11 +123,15 @@ impl Templater {
                 self.loader.decrypt(order.inputs),
                 self.open_chart(&order.shown, order.chart)
             );
+            let mut flags = order.flags;
+            if *self.target.parameters.skip_schema_validation {
+                flags.push("skip-schema-validation", None);
+            }
             let mut release = Release {
                 name: order.name,
                 inputs: inputs?,
                 chart: chart?,
-                flags: order.flags,
+                flags,
             };
             if let Some(overrides) = order.overrides {
                 let own = (&mut release.flags, &mut release.inputs);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use moka::future::Cache;
 
+use super::support::{Support, minor};
 use crate::config::Settings;
 use crate::digest::{Digest, Fields};
 use crate::helm;
@@ -72,6 +73,43 @@ impl Tools {
                 .unwrap_or_default()
                 .to_owned(),
         ))
+    }
+
+    /// The operator's helm of this major version: `TIPHYS_HELM3`, the usual one, or one on `PATH`.
+    pub async fn helm_of(&self, version: &str) -> Result<PathBuf, Error> {
+        let (major, special, variable) = match version.trim_start_matches(['v', 'V']) {
+            "3" => (3, self.settings.helm3.as_ref(), "name one in TIPHYS_HELM3"),
+            "4" => (4, None, "put one on PATH"),
+            _ => {
+                return Err(Error::Input(format!(
+                    "parameter helm-version is {version:?}; set it to 3 or 4"
+                )));
+            }
+        };
+        let on_path = Settings {
+            helm: None,
+            ..self.settings.clone()
+        };
+        let special = special.and_then(|name| process::find(name, &self.settings.env));
+        let usual = special.into_iter().chain(helm::locate(&self.settings));
+        for program in usual.chain(helm::candidates(&on_path)) {
+            let answer = self.ask(&program, &["version", VERSION_FLAGS[0]]).await?;
+            if minor(&answer).is_some_and(|found| found.0 == major) {
+                return Ok(program);
+            }
+        }
+        Err(Error::Input(format!(
+            "parameter helm-version is {major}, but no helm {major} is installed; {variable}, or remove the parameter"
+        )))
+    }
+
+    /// Fails if `name` is of a version that cannot work.
+    pub async fn refuse_old(&self, name: &str) -> Result<(), Error> {
+        let (_, version) = self.version(name).await?;
+        match Support::of(name, &version) {
+            Support::TooOld(advice) => Err(Error::Program(format!("{name} {version} {advice}"))),
+            Support::Tested | Support::Untested(_) => Ok(()),
+        }
     }
 
     /// What `helm version FLAGS` prints, if these are flags whose answer is kept.

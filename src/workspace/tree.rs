@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
@@ -24,6 +24,24 @@ struct Roots {
     root: PathBuf,
     repo: PathBuf,
     held: Arc<Held>,
+    beyond: OnceLock<Beyond>,
+}
+
+/// For a path without links outside the tree: the directory above it that may be opened to read it.
+struct Beyond(Box<Permission>);
+
+type Permission = dyn Fn(&Path) -> Option<PathBuf> + Send + Sync;
+
+impl std::fmt::Debug for Beyond {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Beyond")
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Intent {
+    Read,
+    Write,
 }
 
 /// What a path names, once links are followed.
@@ -43,7 +61,9 @@ pub enum Kind {
 #[derive(Debug, thiserror::Error)]
 pub enum PathError {
     /// It leads out of the tree.
-    #[error("{0} is outside the repository; use a path, and link targets, inside it")]
+    #[error(
+        "{0} is outside the repository; use a path, and link targets, inside it, or for a helmfile under readPaths"
+    )]
     Outside(String),
     /// There is no such file.
     #[error("{0} does not exist; check the path, and that the file is committed")]
@@ -84,6 +104,7 @@ impl Tree {
                 root,
                 repo,
                 held,
+                beyond: OnceLock::new(),
             }),
             None,
         ))
@@ -131,6 +152,12 @@ impl Tree {
         Ok(())
     }
 
+    /// From now on, paths outside may be read, never written, where `permit` gives a directory
+    /// above them. It gets paths without links. Only the first call counts.
+    pub fn allow_reading(&self, permit: impl Fn(&Path) -> Option<PathBuf> + Send + Sync + 'static) {
+        let _ = self.0.beyond.set(Beyond(Box::new(permit)));
+    }
+
     /// The directory that nothing may leave.
     pub fn root(&self) -> &Path {
         &self.0.root
@@ -151,12 +178,14 @@ impl Tree {
 
     /// The absolute path without links. Its last components need not exist.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf, PathError> {
-        Ok(self.0.root.join(self.beneath(path)?).components().collect())
+        let (outside, below) = self.beneath(path, Intent::Read)?;
+        let above = outside.as_ref().unwrap_or(&self.0.root);
+        Ok(above.join(below).components().collect())
     }
 
     /// What `path` names.
     pub fn kind(&self, path: &Path) -> Result<Kind, PathError> {
-        match self.within(path, |dir, below| dir.metadata(below)) {
+        match self.within(path, Intent::Read, |dir, below| dir.metadata(below)) {
             Ok(meta) if meta.is_dir() => Ok(Kind::Directory),
             Ok(meta) if meta.is_file() => Ok(Kind::File),
             Ok(_) => Ok(Kind::Special),
@@ -177,7 +206,7 @@ impl Tree {
         limit: u64,
         setting: &'static str,
     ) -> Result<Vec<u8>, PathError> {
-        let file = self.open_file(path, OpenOptions::new().read(true))?;
+        let file = self.open_file(path, Intent::Read, OpenOptions::new().read(true))?;
         let size = file
             .metadata()
             .map_err(|cause| self.fault(path, cause))?
@@ -202,7 +231,7 @@ impl Tree {
     /// The names in a directory, sorted.
     pub fn list(&self, path: &Path) -> Result<Vec<OsString>, PathError> {
         self.announce(Use::List, path)?;
-        let mut names: Vec<_> = self.within(path, |dir, below| {
+        let mut names: Vec<_> = self.within(path, Intent::Read, |dir, below| {
             dir.read_dir(below)?
                 .map(|entry| Ok(entry?.file_name()))
                 .collect()
@@ -214,13 +243,14 @@ impl Tree {
     /// Writes a file, and makes the directories above it.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), PathError> {
         self.announce_write(path, Some(bytes))?;
-        self.within(path, |dir, below| {
+        self.within(path, Intent::Write, |dir, below| {
             below
                 .parent()
                 .map_or(Ok(()), |above| dir.create_dir_all(above))
         })?;
         let mut file = self.open_file(
             path,
+            Intent::Write,
             OpenOptions::new().write(true).create(true).truncate(true),
         )?;
         file.write_all(bytes)
@@ -229,13 +259,13 @@ impl Tree {
 
     /// Makes a directory, and those above it.
     pub fn create_dir(&self, path: &Path) -> Result<(), PathError> {
-        self.within(path, |dir, below| dir.create_dir_all(below))
+        self.within(path, Intent::Write, |dir, below| dir.create_dir_all(below))
     }
 
     /// Makes a link to a relative `target`, and the directories above it.
     pub fn link(&self, path: &Path, target: &Path) -> Result<(), PathError> {
         self.create_dir(path.parent().unwrap_or(path))?;
-        self.within(path, |dir, below| dir.symlink(target, below))
+        self.within(path, Intent::Write, |dir, below| dir.symlink(target, below))
     }
 
     /// Removes a file, or a link itself.
@@ -244,17 +274,20 @@ impl Tree {
             return Err(PathError::NotAFile(self.display(path)));
         };
         self.announce_write(path, None)?;
-        self.within(above, |dir, below| dir.remove_file(below.join(name)))
+        self.within(above, Intent::Write, |dir, below| {
+            dir.remove_file(below.join(name))
+        })
     }
 
     fn open_file(
         &self,
         path: &Path,
+        intent: Intent,
         options: &mut OpenOptions,
     ) -> Result<cap_std::fs::File, PathError> {
         // Without this flag, opening a pipe would wait for ever.
         options.custom_flags(libc::O_NONBLOCK);
-        let file = self.within(path, |dir, below| dir.open_with(below, options))?;
+        let file = self.within(path, intent, |dir, below| dir.open_with(below, options))?;
         match file.metadata() {
             Ok(meta) if meta.is_file() => Ok(file),
             Ok(_) => Err(PathError::NotAFile(self.display(path))),
@@ -265,25 +298,40 @@ impl Tree {
     fn within<T>(
         &self,
         path: &Path,
+        intent: Intent,
         act: impl FnOnce(&Dir, &Path) -> io::Result<T>,
     ) -> Result<T, PathError> {
-        act(&self.0.dir, &self.beneath(path)?).map_err(|cause| self.fault(path, cause))
+        let outcome = match self.beneath(path, intent)? {
+            (None, below) => act(&self.0.dir, &below),
+            (Some(above), below) => Dir::open_ambient_dir(above, cap_std::ambient_authority())
+                .and_then(|dir| act(&dir, &below)),
+        };
+        outcome.map_err(|cause| self.fault(path, cause))
     }
 
-    fn beneath(&self, path: &Path) -> Result<PathBuf, PathError> {
+    /// The directory to start from, if it is not the root, and the way from there.
+    fn beneath(
+        &self,
+        path: &Path,
+        intent: Intent,
+    ) -> Result<(Option<PathBuf>, PathBuf), PathError> {
         self.announce(Use::Look, path)?;
         let absolute = self.0.repo.join(path);
         let resolved = absolute.ancestors().find_map(|known| {
             let rest = absolute.strip_prefix(known).ok()?;
             Some(lexical(&known.canonicalize().ok()?.join(rest)))
         });
-        match resolved
-            .as_deref()
-            .map(|resolved| resolved.strip_prefix(&self.0.root))
-        {
-            Some(Ok(below)) => Ok(Path::new(".").join(below)),
-            _ => Err(self.outside(path)),
-        }
+        let found = resolved.and_then(|resolved| {
+            let below =
+                |above: &Path| Some(Path::new(".").join(resolved.strip_prefix(above).ok()?));
+            if let Some(below) = below(&self.0.root) {
+                return Some((None, below));
+            }
+            let beyond = self.0.beyond.get().filter(|_| intent == Intent::Read)?;
+            let above = (beyond.0)(&resolved)?;
+            below(&above).map(|below| (Some(above), below))
+        });
+        found.ok_or_else(|| self.outside(path))
     }
 
     fn outside(&self, path: &Path) -> PathError {

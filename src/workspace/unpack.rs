@@ -27,13 +27,15 @@ const MAX_LINK_HOPS: u32 = 40;
 /// Bounds the time spent following links.
 const MAX_WINDING_LINKS: usize = 1000;
 
-/// How much an archive may hold, not counting `.git`.
+/// How much an archive may hold.
 #[derive(Clone, Copy, Debug)]
 pub struct Quota {
     /// Bytes in all files.
     pub bytes: u64,
     /// Files, directories and links.
     pub entries: u64,
+    /// Whether `.git` is unpacked and counted, instead of skipped.
+    pub keep_git: bool,
 }
 
 /// Regular files that have passed every check, and are in memory instead of in their directories.
@@ -105,7 +107,7 @@ pub enum UnpackError {
 }
 
 /// Fills the empty directory `root`, which nothing else may write meanwhile. Keeps the executable
-/// bits and the links that stay inside; skips `.git`. After an error `root` must not be used.
+/// bits and the links that stay inside. After an error `root` must not be used.
 pub fn unpack(gzipped: impl BufRead, root: &Path, quota: Quota) -> Result<(), UnpackError> {
     unpack_holding(gzipped, root, quota, 0).map(drop)
 }
@@ -130,6 +132,7 @@ pub fn unpack_holding(
         used: Quota {
             bytes: 0,
             entries: 0,
+            ..quota
         },
         unwritten: Unwritten::default(),
         room,
@@ -196,7 +199,8 @@ impl Target {
         if kind.is_gnu_sparse() {
             return Err(refuse("is a sparse file"));
         }
-        if kind.is_pax_global_extensions() || path.iter().any(|name| name == ".git") {
+        let skipped = !self.quota.keep_git && path.iter().any(|name| name == ".git");
+        if kind.is_pax_global_extensions() || skipped {
             return self.copy(entry, &mut io::sink());
         }
         if !kind.is_file() && entry.size() != 0 {
@@ -403,6 +407,7 @@ mod tests {
         let quota = Quota {
             bytes: 0,
             entries: 99,
+            keep_git: false,
         };
         let (mut accepted, mut led_out) = (0, 0);
         for _ in 0..1000 {

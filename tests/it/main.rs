@@ -26,4 +26,6 @@ mod secrets;
 
 mod sidecar;
 
+mod stock;
+
 mod wrapper;

@@ -72,7 +72,7 @@ fn the_reference_has_every_parameter_and_variable() {
         .filter(|name| name.starts_with("TIPHYS_"));
     assert_eq!(
         ours.collect::<BTreeSet<_>>(),
-        captures(r#""(TIPHYS_[A-Z_]+)""#, &source())
+        captures(r#""(TIPHYS_[A-Z0-9_]+)""#, &source())
     );
 }
 

@@ -8,6 +8,7 @@ use crate::cli::local::Flags;
 use crate::config::{KeyPolicy, SandboxMode, Scope, Settings};
 use crate::process::Spawner;
 use crate::render::Renderer;
+use crate::source::Support;
 use crate::workspace::{Workspace, is_in_memory};
 
 /// How long AWS may take to say who we are.
@@ -125,25 +126,20 @@ pub fn configuration(flags: &Flags, settings: Settings, report: &mut Findings) -
 
 pub async fn tools(renderer: &Renderer, report: &mut Findings<'_>) {
     let tools = [
-        (Topic::Helm, "helm", 3),
-        (Topic::Helmfile, "helmfile", 1),
-        (Topic::Kustomize, "kustomize", 0),
+        (Topic::Helm, "helm"),
+        (Topic::Helmfile, "helmfile"),
+        (Topic::Kustomize, "kustomize"),
     ];
     let versions =
-        futures::future::join_all(tools.map(|(_, name, _)| renderer.tool_version(name))).await;
-    for ((topic, name, oldest), version) in tools.into_iter().zip(versions) {
+        futures::future::join_all(tools.map(|(_, name)| renderer.tool_version(name))).await;
+    for ((topic, name), version) in tools.into_iter().zip(versions) {
         match version {
             Ok((path, version)) => {
                 let found = format!("{} at {}", version.trim(), path.display());
-                let mut numbers = version.split(|c: char| !c.is_ascii_digit());
-                match numbers.find_map(|number| number.parse::<u32>().ok()) {
-                    Some(major) if major < oldest => {
-                        report.fail(
-                            topic,
-                            format!("{found} is too old; install {name} {oldest} or later"),
-                        );
-                    }
-                    _ => report.ok(topic, found),
+                match Support::of(name, &version) {
+                    Support::Tested => report.ok(topic, found),
+                    Support::Untested(advice) => report.warn(topic, format!("{found} {advice}")),
+                    Support::TooOld(advice) => report.fail(topic, format!("{found} {advice}")),
                 }
             }
             Err(error) if topic == Topic::Kustomize => {

@@ -27,3 +27,16 @@ pub fn add_version(table: &mut String, fields: [&str; 3]) {
         table.extend(["\t", version, "\t", digest, "\t", url]);
     }
 }
+
+/// Whether helm keeps an entry with this `name` and `type`. It skips others as if they were not there.
+pub fn is_valid(name: &str, kind: &str) -> bool {
+    !matches!(name, "" | "." | "..")
+        && !name.contains('/')
+        && matches!(kind, "" | "application" | "library")
+}
+
+/// Likewise for the `alias` of one of its dependencies.
+pub fn is_valid_alias(alias: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    alias.bytes().all(allowed)
+}

@@ -136,17 +136,20 @@ entries:
     description: a long text
       version 7
     digest: abc
+    name: app
     urls:
     - app-1.0.0.tgz
     - mirror
     version: 1.0.0
   - version: \"1.1\"
+    name: app
     urls:
       - 'https://h/app.tgz'
   empty: []
   lib:
     - urls:
       - lib.tgz
+      name: lib
       version: v2.0.0
 generated: \"2024-01-01T00:00:00Z\"
 ";

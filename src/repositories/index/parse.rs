@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::lines::{Unread, add_chart, add_version};
+use super::lines::{Unread, add_chart, add_version, is_valid, is_valid_alias};
 
 /// The sure way. It streams too. The parsers' own messages could quote a private index.
 pub(super) fn parse(text: impl Read) -> Result<String, Unread> {
@@ -58,6 +58,17 @@ struct IndexEntry {
     version: Option<String>,
     digest: Option<String>,
     urls: Option<List<String>>,
+    name: Option<String>,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    dependencies: Option<List<Part>>,
+    maintainers: Option<List<Part>>,
+}
+
+/// A dependency or a maintainer. A list of them folds into an empty text, unless helm refuses one.
+#[derive(Deserialize)]
+struct Part {
+    alias: Option<String>,
 }
 
 /// The whole table.
@@ -69,10 +80,29 @@ struct List<T>(String, std::marker::PhantomData<T>);
 
 trait Folded: DeserializeOwned {
     fn fold_into(self, text: &mut String);
+
+    fn fold_null(_: &mut String) {}
+}
+
+impl Folded for Part {
+    fn fold_into(self, fault: &mut String) {
+        if self.alias.is_some_and(|alias| !is_valid_alias(&alias)) {
+            Self::fold_null(fault);
+        }
+    }
+
+    fn fold_null(fault: &mut String) {
+        "invalid".clone_into(fault);
+    }
 }
 
 impl Folded for IndexEntry {
     fn fold_into(self, table: &mut String) {
+        let [name, kind] = [self.name, self.kind].map(Option::unwrap_or_default);
+        let mut parts = self.dependencies.iter().chain(&self.maintainers);
+        if !is_valid(&name, &kind) || parts.any(|faults| !faults.0.is_empty()) {
+            return;
+        }
         let fields = [self.version, self.digest, self.urls.map(|first| first.0)];
         let [version, digest, url] = fields.map(Option::unwrap_or_default);
         add_version(table, [&version, &digest, &url]);
@@ -103,8 +133,10 @@ impl<'de, T: Folded> Visitor<'de> for List<T> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element::<Option<T>>()? {
-            item.into_iter()
-                .for_each(|item| item.fold_into(&mut self.0));
+            match item {
+                Some(item) => item.fold_into(&mut self.0),
+                None => T::fold_null(&mut self.0),
+            }
         }
         Ok(self)
     }

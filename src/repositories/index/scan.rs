@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::lines::{REPLAY, add_chart, add_version};
+use super::lines::{REPLAY, add_chart, add_version, is_valid, is_valid_alias};
 
 /// The fast way, for the block layout that helm and most servers write. `None`: not that layout.
 pub(super) fn scan(text: impl Read) -> io::Result<Option<String>> {
@@ -35,8 +35,8 @@ struct Scanner {
     chart_column: Option<usize>,
     dash_column: Option<usize>,
     key_column: Option<usize>,
-    /// The version, digest and first URL.
-    facts: [Option<String>; 3],
+    /// The version, digest, first URL, name and type.
+    facts: [Option<String>; 5],
     within: Within,
 }
 
@@ -45,6 +45,8 @@ enum Within {
     #[default]
     Other,
     Fact,
+    /// Dependencies or maintainers.
+    Parts,
     /// With the column of the list's dashes, once there is one.
     Urls(Option<usize>),
 }
@@ -70,6 +72,9 @@ impl Scanner {
         if deeper || self.key_column == Some(column) && (item.is_some() || text == "-") {
             if self.within == Within::Other {
                 return Some(());
+            }
+            if self.within == Within::Parts {
+                return is_plain_part(text).then_some(());
             }
             let Within::Urls(dashes) = &mut self.within else {
                 return None;
@@ -109,11 +114,12 @@ impl Scanner {
     fn field(&mut self, text: &str) -> Option<()> {
         let (key, value) = pair(text)?;
         self.within = match key {
-            "version" | "digest" => {
-                let fact = &mut self.facts[usize::from(key == "digest")];
-                fact.replace(scalar(value)?.into())
-                    .is_none()
-                    .then_some(Within::Fact)?
+            "version" => self.fact(0, value)?,
+            "digest" => self.fact(1, value)?,
+            "name" => self.fact(3, value)?,
+            "type" => self.fact(4, value)?,
+            "dependencies" | "maintainers" => {
+                matches!(value, "" | "[]").then_some(Within::Parts)?
             }
             "urls" => {
                 (value.is_empty() && self.facts[2].is_none()).then_some(Within::Urls(None))?
@@ -123,13 +129,32 @@ impl Scanner {
         Some(())
     }
 
+    fn fact(&mut self, place: usize, value: &str) -> Option<Within> {
+        let earlier = self.facts[place].replace(scalar(value)?.into());
+        earlier.is_none().then_some(Within::Fact)
+    }
+
     fn finish_version(&mut self) -> Option<()> {
         if self.key_column.take().is_some() {
-            let [version, digest, url] = std::mem::take(&mut self.facts);
-            let digest = digest.unwrap_or_default();
-            add_version(&mut self.table, [&version?, &digest, &url?]);
+            let [version, digest, url, name, kind] = std::mem::take(&mut self.facts);
+            let (version, url) = (version?, url?);
+            let [digest, name, kind] = [digest, name, kind].map(Option::unwrap_or_default);
+            if is_valid(&name, &kind) {
+                add_version(&mut self.table, [&version, &digest, &url]);
+            }
         }
         Some(())
+    }
+}
+
+/// Whether a line among dependencies or maintainers gives helm no cause to skip the entry.
+fn is_plain_part(text: &str) -> bool {
+    let text = text.strip_prefix("- ").unwrap_or(text).trim_ascii_start();
+    match text.strip_prefix("alias:") {
+        Some(alias) => scalar(alias.trim_ascii_start()).is_some_and(is_valid_alias),
+        None => {
+            !matches!(text, "-" | "~" | "null") && !text.starts_with(['{', '[']) || text == "{}"
+        }
     }
 }
 

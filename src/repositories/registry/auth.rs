@@ -1,6 +1,6 @@
 //! Answers a registry's demand for a login.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use http_auth::ChallengeParser;
 use reqwest::header::HeaderValue;
@@ -14,6 +14,8 @@ use crate::repositories::Error;
 use crate::repositories::docker::{IDENTITY_TOKEN, ask_helper};
 use crate::repositories::permit::Permit;
 use crate::repositories::session::Session;
+
+const READING: [&str; 3] = ["pull", "metadata_read", "content_read"];
 
 /// The credentials that one request has tried so far.
 pub(super) struct Attempt<'a> {
@@ -141,17 +143,22 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Ours, and the challenge's: a mirror may know the repository by another path. Never more than `pull`.
+/// Ours, and the challenge's: a mirror may know the repository by another path, and ACR lists tags
+/// only with `metadata_read`. Never more than reading.
 fn pull_scopes(repository: &str, challenged: Option<&String>) -> Vec<String> {
     let named = challenged
         .into_iter()
         .flat_map(|scopes| scopes.split(' '))
-        .filter_map(|scope| scope.strip_prefix("repository:")?.rsplit_once(':'))
-        .filter(|(name, actions)| *name != repository && actions.split(',').any(|it| it == "pull"))
-        .map(|(name, _)| name);
-    std::iter::once(repository)
-        .chain(named)
-        .map(|name| format!("repository:{name}:pull"))
+        .filter_map(|scope| scope.strip_prefix("repository:")?.rsplit_once(':'));
+    let mut wanted = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for (name, actions) in named.chain([(repository, "pull")]) {
+        for action in actions.split(',').filter(|it| READING.contains(it)) {
+            wanted.entry(name).or_default().insert(action);
+        }
+    }
+    let scopes = wanted.into_iter();
+    scopes
+        .map(|(name, actions)| format!("repository:{name}:{}", Vec::from_iter(actions).join(",")))
         .collect()
 }
 

@@ -219,8 +219,10 @@ impl<'a> Registry<'a> {
                 },
                 other => other,
             })?;
-        if hex_digest(reference).is_some_and(|digest| digest != sha256(&bytes)) {
-            return Err(Error::Digest { url: url.into() });
+        let actual = sha256(&bytes);
+        if hex_digest(reference).is_some_and(|digest| digest != actual) {
+            let url = url.into();
+            return Err(Error::Digest { url, actual });
         }
         Ok(bytes)
     }

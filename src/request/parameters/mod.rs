@@ -33,6 +33,7 @@ impl Parameters {
                 None => faults.extend(parameters.take(entry, true).err()),
             }
         }
+        app.choose_cluster(parameters.kube_version.as_deref(), &parameters.api_versions);
         let fault = (!faults.is_empty()).then(|| Error::Input(faults.join("\n")));
         (parameters, fault.map_or(Ok(()), Err))
     }

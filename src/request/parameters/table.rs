@@ -97,7 +97,7 @@ parameters! {
     chart_version: Option<String>, "chart-version", &[Chart], "Chart version",
         "A version or range of the remote chart.";
     value_files: Vec<String>, "value-files", &[Helmfile, Chart], "Value files",
-        "Plain or encrypted. For a chart the default is its secrets.yaml, if that is encrypted.";
+        "Plain or encrypted; globs work. For a chart the default is its secrets.yaml, if that is encrypted.";
     set: Map, "set", &[Helmfile, Chart], "Set values",
         "As helm --set. A key is PATH, or RELEASE:PATH for one release.";
     set_string: Map, "set-string", &[Helmfile, Chart], "Set strings",
@@ -114,6 +114,18 @@ parameters! {
         "Leave out files that match this glob.";
     kind: Option<String>, "kind", ALL, "Kind of source",
         "helmfile, chart, kustomize or directory, instead of detection.";
+    set_file: Map, "set-file", &[Helmfile, Chart], "Set files",
+        "As helm --set-file: PATH, or RELEASE:PATH, to a file, which may be encrypted.";
+    ignore_missing_value_files: bool, "ignore-missing-value-files", &[Helmfile, Chart], "Ignore missing value files",
+        "Skip the value-files that do not exist, and globs that match nothing.";
+    skip_schema_validation: bool, "skip-schema-validation", &[Helmfile, Chart], "Skip schema validation",
+        "Do not check values against values.schema.json. Needs helm 3.16.";
+    kube_version: Option<String>, "kube-version", &[Helmfile, Chart], "Kubernetes version",
+        "The version that charts see, instead of the cluster's.";
+    api_versions: Vec<String>, "api-versions", &[Helmfile, Chart], "API versions",
+        "The API versions that charts see, instead of the cluster's.";
+    helm_version: Option<String>, "helm-version", ALL, "Helm version",
+        "3 or 4, among the operator's programs.";
     api_rewrites: Map, "api-rewrites", ALL, "API rewrites",
         "Old apiVersion to new apiVersion.";
     skip_crds: bool, "skip-crds", &[Helmfile, Chart], "Skip CRDs",

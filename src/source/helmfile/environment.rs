@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 use tokio::net::UnixListener;
 
 use super::gateway::{Files, Gateway};
-use super::{git_credentials, legacy, variables};
+use super::{git_credentials, git_logins, legacy, variables};
 use crate::aws::Aws;
 use crate::config::Env;
 use crate::helm::call;
@@ -85,7 +85,10 @@ impl Environment {
                     programs.own_env.get("PATH").unwrap_or("/usr/bin:/bin")
                 ),
             ),
+            ("PWD", text(target.dir.clone())),
             ("TMPDIR", text(workspace.tmp())),
+            // Or git could take a repository above the work directory for the app's.
+            ("GIT_CEILING_DIRECTORIES", text(target.tree().root().into())),
             // Never shared or kept: helmfile files charts by alias and version text.
             (
                 "HELMFILE_CACHE_HOME",
@@ -111,15 +114,24 @@ impl Environment {
                 git_credentials::of(target, &programs.own_env, context.ask_pass, &redactor).await?;
             fixed.extend(git.variables);
             access.read.extend(readable.into_iter().chain(git.files));
+            access
+                .read
+                .extend(git_logins::add(&target.scope, &redactor, &mut fixed));
             access.write.push(target.tree().root().into());
             access.sockets.push(socket);
         }
+        // What helmfile may read itself, it may hand to helm.
+        let (spawner, granted) = (programs.spawner.clone(), programs.access.clone());
+        target
+            .tree()
+            .allow_reading(move |path| spawner.readable_above(granted.as_ref(), path));
         let base = programs
             .env
             .iter()
             .filter(|(name, _)| *name != "HELMFILE_TEMPDIR");
         let base = base
             .map(|(name, value)| (name.into(), value.into()))
+            .chain(variables::of_parameters(&target.app))
             .collect();
         let mut environment = Self {
             target: target.clone(),
@@ -213,7 +225,7 @@ impl Environment {
         let asking = self
             .gateway
             .variables(&|name| self.get(name).map(Into::into))?;
-        let command = Command {
+        Ok(Command {
             program: program.into(),
             args: args.into_iter().map(Into::into).collect(),
             env: self
@@ -230,8 +242,7 @@ impl Environment {
             max_output: Some(self.target.scope.config.limits.output_size),
             watch: Some(self.watch.clone()),
             ..Command::default()
-        };
-        Ok(command)
+        })
     }
 
     pub async fn helmfile(&self, args: Vec<String>, whole_stderr: bool) -> Result<Output, Error> {
@@ -241,7 +252,13 @@ impl Environment {
         );
         let helmfile = self.programs.tools.locate("helmfile")?;
         metrics::helmfile_run();
-        self.run(&helmfile, args, whole_stderr).await
+        let output = self.run(&helmfile, args, whole_stderr).await?;
+        if !output.status.success()
+            && memchr::memmem::find(&output.stderr, b"unknown flag").is_some()
+        {
+            self.programs.tools.refuse_old("helmfile").await?;
+        }
+        Ok(output)
     }
 }
 

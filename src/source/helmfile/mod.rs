@@ -7,6 +7,7 @@ mod described;
 mod environment;
 mod gateway;
 mod git_credentials;
+mod git_logins;
 mod guest;
 mod hooks;
 mod legacy;
@@ -38,7 +39,7 @@ use crate::request::{Error, Overrides};
 use crate::task::lock;
 use crate::workspace::{Kind, Tree};
 use broker::{Broker, Plan};
-use command::CommandLine;
+use command::{Choice, CommandLine};
 use environment::Environment;
 use recording::Recorder;
 use run::{Runner, Variant};
@@ -81,9 +82,7 @@ async fn template(
         ));
     }
     let line = CommandLine::of(target, loader, &environment).await?;
-    let value_files = loader
-        .listed(target, &target.parameters.value_files)
-        .await?;
+    let value_files = loader.of_app(target).await?;
     let overrides = Arc::new(Overrides::of(target).after(line.own_settings()));
     let is_open = line.namespace_is_open;
     let plan = Plan {
@@ -96,6 +95,9 @@ async fn template(
         is_summarised: is_open,
         ..Plan::default()
     };
+    let repos =
+        |file| environment.helmfile_command(line.other(&["repos"], file, &Choice::default()));
+    broker.declare_with(line.files.iter().map(repos).collect::<Result<_, _>>()?);
 
     let may_repeat = is_open || context.list_hooks;
     let recorder = Recorder::new(context.recordings, &loader.secrets, &environment, broker);

@@ -173,6 +173,9 @@ fn advice(environment: &Environment, cause: &str) -> Vec<String> {
     if has(&["required env var"]) {
         advice.push("Set the variable in the Application's plugin env, or list the sidecar's under `env` in the configuration file.".into());
     }
+    if has(&["not a git repository"]) {
+        advice.push("helmfiles get .git only with `keepGit: true` in the configuration file, and only if the repo-server's reposerver.plugin.tar.exclusions lets it through.".into());
+    }
     if environment.access.is_some() {
         let denied = has(&["permission denied", "operation not permitted"]);
         if denied && has(&["connect", "dial "]) || has(&["failed to connect", "couldn't connect"]) {

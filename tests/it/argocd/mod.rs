@@ -1,5 +1,6 @@
 //! The product under a real Argo CD.
 
+mod canary;
 mod harness;
 mod image_updater;
 mod plugin_servers;
@@ -27,6 +28,7 @@ const SCENARIOS: &[Scenario] = scenarios![
     syncing::native_helm_decrypts_through_the_wrapper,
     syncing::a_multi_source_app_decrypts_through_the_wrapper,
     projects::a_ksops_overlay_syncs_under_its_project_and_under_no_other,
+    canary::an_app_moves_with_no_object_changed_or_pruned,
     image_updater::plugin_env_reaches_one_release,
     image_updater::helmvalues_reaches_a_release,
     image_updater::native_helm_keeps_the_default_write_back,

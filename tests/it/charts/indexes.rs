@@ -98,7 +98,7 @@ fn faults_name_the_cause() {
         &error("limits: {chartSize: 50}"),
         &["demo-1.0.0.tgz is larger", "limits.chartSize"],
     );
-    charts.put("/demo-1.0.0.tgz", package("demo", "1.0.0", "swapped"));
+    charts.put("/demo-1.0.0.tgz", package("demo", "0.9.0", "swapped"));
     assert_has(
         &error(""),
         &["demo-1.0.0.tgz does not match its published digest"],

@@ -323,7 +323,7 @@ fn an_index_entry_without_a_tag_means_its_own_version() {
         registry.push("a/demo", version, package("demo", version, "hello"));
     }
     let url = format!("oci://{}/a", registry.host());
-    let row = json!({ "version": "1.0.0", "urls": [format!("{url}/demo")] });
+    let row = json!({ "name": "demo", "version": "1.0.0", "urls": [format!("{url}/demo")] });
     let listing = json!({ "apiVersion": "v1", "entries": { "demo": [row] } }).to_string();
     index.intercept(move |_| Some(Reply::new(200, listing.clone())));
     let config = json!({ "repositories": [{ "url": url, "plainHttp": true }] });

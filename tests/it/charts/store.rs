@@ -183,7 +183,7 @@ fn damaged_entries_are_fetched_again() {
 fn the_store_stays_under_its_cap_and_bypass_keeps_nothing() {
     let (charts, repo) = (ChartRepository::start(), Repo::new());
     let sidecar = Sidecar::builder()
-        .config("limits: {chartStoreSize: 2000}")
+        .config("limits: {chartStoreSize: 20Ki}")
         .start();
     charts.publish("demo", "1.0.0");
     sidecar
@@ -199,9 +199,9 @@ fn the_store_stays_under_its_cap_and_bypass_keeps_nothing() {
     }
     let size: u64 = entries(&sidecar)
         .iter()
-        .map(|path| path.metadata().unwrap().len())
+        .map(|path| path.metadata().unwrap().len().next_multiple_of(4096))
         .sum();
-    assert!((1000..=2000).contains(&size), "{size}");
+    assert_eq!(size, 20 << 10, "each file takes a whole block");
 }
 
 #[test]

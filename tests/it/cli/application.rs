@@ -221,7 +221,7 @@ fn what_cannot_be_rendered_says_why() {
         ),
         (
             with("{path: web, helm: {fileParameters: [{name: a}]}}"),
-            "fileParameters",
+            "fileParameters[0].path is missing",
         ),
         (
             with("{chart: web, helm: {valueFiles: [a.yaml]}}"),

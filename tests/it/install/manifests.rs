@@ -9,7 +9,7 @@ use crate::support::project::{files, read};
 use crate::support::*;
 
 /// Components that are used together.
-const INSTALLS: [&[&str]; 5] = [
+const INSTALLS: [&[&str]; 6] = [
     &[
         "sidecar",
         "migrate",
@@ -19,6 +19,7 @@ const INSTALLS: [&[&str]; 5] = [
         "monitoring",
     ],
     &["sidecar", "cmp-server", "keys/aws-role", "network-policy"],
+    &["sidecar", "canary"],
     &[
         "sidecar",
         "keys/age",

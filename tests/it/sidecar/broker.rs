@@ -71,18 +71,20 @@ fn reads(sidecar: &Sidecar, repo: &Repo, set_at: &str) -> Vec<String> {
 }
 
 #[test]
-fn paths_and_links_that_leave_the_tree_are_refused() {
+fn paths_and_links_lead_only_where_the_caller_may_read() {
     let key = AgeKey::new();
     let (own, foreign) = repositories(&key);
     let outside = foreign.path().display();
     as_each_user(|user| {
-        // Without the sandbox, nothing but the broker stands in the way.
-        for mode in ["auto", "off"] {
+        let granted = format!("readPaths: [{outside}]");
+        for (mode, config) in [("auto", "{}"), ("auto", granted.as_str()), ("off", "{}")] {
             let sidecar = user
                 .sidecar()
                 .envs(key.env())
                 .env("TIPHYS_SANDBOX", mode)
+                .config(config)
                 .start();
+            let readable = mode == "off" || config == granted;
             let inside = reads(&sidecar, &own, "ln -s $PWD/inside link; at=$PWD/link");
             for (read, output) in READS.iter().zip(inside) {
                 assert!(output.contains("own-word"), "{read}: {output}");
@@ -95,8 +97,8 @@ fn paths_and_links_that_leave_the_tree_are_refused() {
                 for (read, output) in READS.iter().zip(reads(&sidecar, &own, &set_at)) {
                     let refused = output.contains("outside the repository");
                     assert!(
-                        refused && !output.contains("foreign-word"),
-                        "{set_at}; {read}: {output}"
+                        refused != readable && output.contains("foreign-word") == readable,
+                        "{mode}, {config}; {set_at}; {read}: {output}"
                     );
                 }
             }
@@ -121,12 +123,13 @@ fn nothing_is_written_outside_the_tree() {
               [{{name: demo, version: 0.1.0, repository: 'file://../chart'}}]}}\" >c/Chart.yaml
             ln -s $at c/charts; helm dependency build ./c
             ln -sf $at/lock c/Chart.lock; rm c/charts; helm dependency update ./c
-            ls $at; cat $at/secrets.yaml",
+            ls $at; grep -o own-word $at/secrets.yaml",
             at.display()
         )
     };
     as_each_user(|user| {
-        let sidecar = user.sidecar().envs(key.env()).start();
+        let readable = format!("readPaths: [{}]", foreign.path().display());
+        let sidecar = user.sidecar().envs(key.env()).config(&readable).start();
         let inside = hook_output(&sidecar, &own, &script(Path::new("inside")));
         assert_has(&inside, &["\nout\n", "\ndemo-0.1.0.tgz\n", "own-word"]);
 

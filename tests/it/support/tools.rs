@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-/// A major version of helm.
+/// A version of helm.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Helm {
+    /// The oldest that is supported.
+    Oldest,
     V3,
     #[default]
     V4,
@@ -15,6 +17,7 @@ impl Helm {
 
     pub fn path(self) -> PathBuf {
         match self {
+            Self::Oldest => pinned("helm-oldest", "helm"),
             Self::V3 => pinned("helm3", "helm"),
             Self::V4 => pinned("base", "helm"),
         }

@@ -1,5 +1,6 @@
 //! Answers the helm calls of one request's helmfile. Nothing that a call says is trusted.
 
+mod aliases;
 mod caller;
 mod decrypt;
 mod kustomize;
@@ -13,7 +14,7 @@ pub use made::Blob;
 pub use tape::Tape;
 pub use template::{Job, Plan};
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -70,6 +71,9 @@ pub struct Broker {
     prefetch: decrypt::Prefetch,
     ledger: Mutex<Ledger>,
     tape: Mutex<Option<Tape>>,
+    declarations: aliases::Declarations,
+    /// Charts outside the tree, each with the copy in which its dependencies were built.
+    copies: Mutex<HashMap<PathBuf, PathBuf>>,
 }
 
 /// What the calls so far have left to do or to report.
@@ -125,6 +129,8 @@ impl Broker {
             prefetch: decrypt::Prefetch::default(),
             ledger: Mutex::default(),
             tape: Mutex::default(),
+            declarations: aliases::Declarations::default(),
+            copies: Mutex::default(),
         }))
     }
 
@@ -315,7 +321,7 @@ impl Broker {
         }
     }
 
-    /// A path of the caller's, without links, inside the request's tree.
+    /// A path of the caller's, without links, if the caller may read it.
     fn resolve(&self, caller: &Caller, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
         Ok(self.target.tree().resolve(&caller.cwd.join(path))?)
     }

@@ -1,11 +1,12 @@
 //! helm's calls about repositories, answered from the chart store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
+use super::aliases::is_declaring;
 use super::{Answer, Broker, Caller, Error, lock};
-use crate::chart::ChartFiles;
+use crate::chart::{ChartFiles, Contents};
 use crate::helm::{Invocation, Word};
 use crate::process::Command;
 use crate::repositories::{self, Archive, Dependencies, Login, Wanted};
@@ -14,7 +15,7 @@ use crate::telemetry::Phase;
 use crate::workspace::{Kind, PathError};
 
 /// The flags that say where a chart comes from, and mean nothing once it is here.
-const LOCATING: [&str; 13] = [
+const LOCATING: [&str; 16] = [
     "version",
     "repo",
     "devel",
@@ -28,6 +29,9 @@ const LOCATING: [&str; 13] = [
     "pass-credentials",
     "keyring",
     "verify",
+    "registry-config",
+    "repository-config",
+    "repository-cache",
 ];
 
 /// Where the chart of a call is.
@@ -46,6 +50,10 @@ impl Broker {
         let charts = &self.loader.repositories;
         // The real helm needs its standard input for itself, so it gets these calls before that is read.
         let answer = match *words {
+            // What a hook has added since comes after a helmfile's own.
+            ["repo", "add", alias, _] if is_declaring(caller) && charts.has_added(alias) => {
+                Ok(Answer::DONE)
+            }
             ["repo", "add", alias, url] if is_foreign(url) => {
                 lock(&self.ledger).foreign_repositories = true;
                 charts
@@ -60,6 +68,14 @@ impl Broker {
             ["repo", "update" | "up", ..] if !lock(&self.ledger).foreign_repositories => {
                 Ok(Answer::DONE)
             }
+            ["repo", "list" | "ls"] => self.list(caller, &call).await,
+            ["repo", "remove" | "rm", ref aliases @ ..] => {
+                aliases
+                    .iter()
+                    .for_each(|alias| charts.remove_repository(alias));
+                Ok(Answer::DONE)
+            }
+            ["search", "repo", ..] => self.search(caller, call.clone()).await,
             ["registry", "login", host] => {
                 charts.registry_login(host, self.login(caller, &call).await?);
                 Ok(Answer::DONE)
@@ -77,12 +93,17 @@ impl Broker {
                 } else {
                     Dependencies::Update
                 };
-                let login = self.login(caller, &call).await?;
-                charts
-                    .dependencies_as(self.target.tree(), &chart, mode, &login)
-                    .await
-                    .map(|()| Answer::DONE)
-                    .map_err(Error::from)
+                let (login, built) = (
+                    self.login(caller, &call).await?,
+                    self.writable(&chart).await?,
+                );
+                let build =
+                    || charts.dependencies_as(self.target.tree(), &built, &chart, mode, &login);
+                let mut outcome = build().await;
+                if self.mends(caller, &outcome).await {
+                    outcome = build().await;
+                }
+                outcome.map(|()| Answer::DONE).map_err(Error::from)
             }
             ["pull" | "fetch", ref wanted @ ..] => self.pull(caller, &call, wanted).await,
             ["show" | "inspect", _, chart] => self.show(caller, call.clone(), chart).await,
@@ -112,7 +133,7 @@ impl Broker {
             if self.target.tree().kind(&path)? == Kind::Missing {
                 return Err(PathError::Missing(self.target.tree().display(&path)).into());
             }
-            Location::Local(path)
+            Location::Local(lock(&self.copies).get(&path).cloned().unwrap_or(path))
         } else {
             let wanted = self.wanted(caller, call, chart).await?;
             let alias = chart
@@ -137,6 +158,9 @@ impl Broker {
         chart: &str,
     ) -> Result<Wanted, Error> {
         refuse_verify(call)?;
+        if call.value("repo").is_none() {
+            self.declare_for(caller, chart).await?;
+        }
         Ok(Wanted {
             chart: chart.into(),
             repo: call.value("repo").map(Into::into),
@@ -174,7 +198,20 @@ impl Broker {
                         String::from_utf8_lossy(&key)
                     ))
                 });
+        // A person's own file counts anyway, and after what the helmfile gives.
+        let variable = "HELM_REGISTRY_CONFIG";
+        let inherited = self.programs.own_env.get(variable);
+        let logins = call.value("registry-config");
+        let logins = logins.or(caller
+            .env
+            .get(variable)
+            .filter(|path| Some(*path) != inherited));
+        let registry_config = match logins.map(|path| self.target.read(&caller.cwd.join(path))) {
+            None | Some(Err(Error::Path(PathError::Missing(_)))) => None,
+            Some(bytes) => Some(SecretString::from(&*crate::text::decode(&bytes?))),
+        };
         Ok(Login {
+            registry_config,
             username: call.value("username").map(Into::into),
             password: password.map(Into::into),
             ca: file("ca-file")?,
@@ -193,11 +230,12 @@ impl Broker {
     ) -> Result<Answer, Error> {
         let destination = self.resolve(caller, call.value("destination").unwrap_or("."))?;
         for chart in charts {
-            let archive = self
-                .loader
-                .repositories
-                .fetch(&self.wanted(caller, call, chart).await?)
-                .await?;
+            let wanted = self.wanted(caller, call, chart).await?;
+            let mut archive = self.loader.repositories.fetch(&wanted).await;
+            if self.mends(caller, &archive).await {
+                archive = self.loader.repositories.fetch(&wanted).await;
+            }
+            let archive = archive?;
             if !call.enabled("untar") {
                 self.target
                     .tree()
@@ -296,7 +334,24 @@ impl Broker {
         }
     }
 
-    fn scratch_dir(&self) -> PathBuf {
+    /// The chart itself, or a copy of one outside the tree, where nothing is ever written.
+    async fn writable(&self, chart: &Path) -> Result<PathBuf, Error> {
+        let tree = self.target.tree();
+        if chart.starts_with(tree.root()) {
+            return Ok(chart.into());
+        }
+        let Contents::Files(files) = self.templater.read_chart(chart).await? else {
+            return Ok(chart.into());
+        };
+        let copy = self.scratch_dir();
+        for (path, bytes) in &files.0 {
+            tree.write(&copy.join(path), bytes)?;
+        }
+        lock(&self.copies).insert(chart.into(), copy.clone());
+        Ok(copy)
+    }
+
+    pub(super) fn scratch_dir(&self) -> PathBuf {
         self.target
             .workspace
             .tmp()
