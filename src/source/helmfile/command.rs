@@ -42,6 +42,9 @@ const REFUSED: [(&str, &str, &str); 6] = [
     ),
 ];
 
+/// Has helmfile log all that it does, whatever the app's options say.
+pub const DEBUG: [&str; 2] = ["--log-level=debug", "--quiet=false"];
+
 /// Where an inline helmfile is written: one level below the app, as argo-cd-helmfile had it.
 const INLINE_DIR: &str = ".tiphys-inline";
 
@@ -152,7 +155,7 @@ impl CommandLine {
         if waves {
             // Only this level says in which groups the releases go, and no second run fires the hooks again.
             global.retain(|word| word != "--quiet" && word != "-q");
-            template.extend(["--log-level=debug".into(), "--quiet=false".into()]);
+            template.extend(DEBUG.map(Into::into));
         }
         // Ours come first, so that the app's options can turn them off.
         template.splice(

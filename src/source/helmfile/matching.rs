@@ -5,7 +5,7 @@ use super::recording::Recorder;
 use crate::request::Error;
 
 /// The command that lists releases without firing a hook.
-pub const LIST: [&str; 3] = ["list", "--skip-charts", "--output=json"];
+const LIST: [&str; 3] = ["list", "--skip-charts", "--output=json"];
 
 /// A release, as that command prints it.
 #[derive(serde::Deserialize)]

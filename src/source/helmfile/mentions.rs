@@ -3,6 +3,7 @@
 //! Whether the text is ever rendered, and by whom, is not asked: a mention only costs further runs.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use memchr::memmem;
@@ -41,6 +42,17 @@ pub fn find(text: &[u8]) -> Vec<Mention> {
         }
     }
     found
+}
+
+/// Whether a template takes `.Release` as a whole, so that any `.Namespace` may be the release's.
+pub fn hands_on_release(text: &[u8]) -> bool {
+    let mut ends = memmem::find_iter(text, b".Release").map(|at| at + ".Release".len());
+    ends.any(|end| text.get(end) != Some(&b'.'))
+}
+
+/// helmfile's own rule for a file that it lists as values, secrets or a patch.
+pub fn is_rendered(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end == "gotmpl")
 }
 
 /// What stands between `{{` and `}}`, comments aside. Strings stay in, since a release's own fields

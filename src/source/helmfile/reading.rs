@@ -1,6 +1,6 @@
 //! What the files that helmfile has opened say. Where it cannot be watched, any file may be one.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -32,7 +32,7 @@ pub struct Reading {
 pub struct Place {
     /// Whether the file is also a chart's template, and so the least likely to be helmfile's.
     is_in_chart: bool,
-    file: String,
+    pub file: String,
     pub mention: Mention,
     /// Whether it is in the plaintext of an encrypted file.
     pub is_decrypted: bool,
@@ -47,7 +47,7 @@ impl std::fmt::Display for Place {
 
 #[derive(Default)]
 struct Notes {
-    seen: HashSet<PathBuf>,
+    seen: BTreeSet<PathBuf>,
     /// Files by a hash of their contents.
     originals: HashMap<u64, PathBuf>,
     /// With the hash of the file's contents.
@@ -152,6 +152,11 @@ impl Reading {
                     || !SYSTEM.iter().any(|dir| path.starts_with(dir))
             }
         }
+    }
+
+    /// Those that have been looked at.
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        lock(&self.notes).seen.clone()
     }
 
     /// helmfile may render what it has had decrypted.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::broker::{Broker, Job, Plan};
-use super::command::{Choice, CommandLine, NO_MATCH};
+use super::command::{Choice, CommandLine, DEBUG, NO_MATCH};
 use super::environment::Environment;
 use super::recording::Recorder;
 use super::{matching, stderr};
@@ -32,6 +32,8 @@ pub struct Variant {
     pub choice: Choice,
     /// The releases that name no namespace, and get one only through `choice`.
     pub defaulted: BTreeSet<String>,
+    /// Whether they get it from a template too, which an edit of the state files adds.
+    pub inherits: bool,
     /// Whether the releases are only to be compared, and not rendered.
     pub is_dry: bool,
 }
@@ -93,6 +95,7 @@ impl<'a> Runner<'a> {
         self.runs.fetch_add(1, Ordering::Relaxed);
         self.broker.start(Plan {
             defaulted: variant.defaulted.clone(),
+            inherits: variant.inherits,
             is_dry: variant.is_dry,
             ..self.plan.clone()
         });
@@ -122,13 +125,30 @@ impl<'a> Runner<'a> {
 
     /// What another of helmfile's commands prints, for each helmfile in which a release matches.
     pub async fn ask(&self, words: &[&str], choice: &Choice) -> Result<Vec<Vec<u8>>, Error> {
+        let outputs = self.other(words, choice, false).await?;
+        Ok(outputs.into_iter().map(|output| output.stdout).collect())
+    }
+
+    /// As [`Self::ask`], but all that it logs. That holds secrets.
+    pub async fn debug_log(&self, words: &[&str], choice: &Choice) -> Result<Vec<Vec<u8>>, Error> {
+        let outputs = self.other(words, choice, true).await?;
+        Ok(outputs.into_iter().map(|output| output.stderr).collect())
+    }
+
+    async fn other(
+        &self,
+        words: &[&str],
+        choice: &Choice,
+        logs: bool,
+    ) -> Result<Vec<Output>, Error> {
         self.runs.fetch_add(1, Ordering::Relaxed);
         let mut answers = Vec::new();
         for file in &self.line.files {
-            let args = self.line.other(words, file, choice);
-            let output = self.recorder.run(args, false).await?;
+            let mut args = self.line.other(words, file, choice);
+            args.extend(DEBUG.into_iter().filter(|_| logs).map(Into::into));
+            let output = self.recorder.run(args, logs).await?;
             match output.status.code() {
-                Some(0) => answers.push(output.stdout),
+                Some(0) => answers.push(output),
                 Some(NO_MATCH) => {}
                 _ => return Err(self.explain(&output)),
             }

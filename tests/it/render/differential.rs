@@ -63,8 +63,6 @@ struct Case<'a> {
     is_mixed: bool,
     /// Whether `helmfile --namespace` would fail.
     refuses_flag: bool,
-    /// Whether something renders that `helmfile build` leaves alone.
-    has_late_read: bool,
 }
 
 /// Where a release is declared.
@@ -186,7 +184,6 @@ impl Case<'_> {
                 .inside("set: [{name: text, value: '@'}]"),
             3 => {
                 let is_empty = self.read(spot, ".Release.Namespace").0[1] != ".Release.Namespace";
-                self.has_late_read = true;
                 let [committed, filled] = self.encrypted.template.clone();
                 let taken = if is_empty { filled } else { committed.clone() };
                 let file = self.write(spot, ".yaml.gotmpl", Text([committed, taken]));
@@ -203,7 +200,6 @@ impl Case<'_> {
                         patch.replace('@', "")
                     ));
                 }
-                self.has_late_read = true;
                 let text = self.any_read(spot).inside("{{ @ }}").inside(&patch);
                 let file = self.write(spot, ".yaml.gotmpl", text);
                 Text::plain(format!("strategicMergePatches: [{file}]"))
@@ -310,9 +306,6 @@ fn compare(case: &mut Case, sidecar: &Sidecar, key: &AgeKey) -> &'static str {
     }
     let result = sidecar.generate(&app);
     if force.is_empty() && case.is_empty && case.is_mixed {
-        if case.refuses_flag && case.has_late_read && result.is_ok() {
-            return "beyond the rule";
-        }
         assert_has(&result.unwrap_err(), &["Namespace", "force-namespace"]);
         return "asked to choose";
     }
@@ -341,7 +334,7 @@ fn random_helmfiles_render_as_the_manual_says() {
         first.parse().unwrap()..end.parse().unwrap()
     });
     let (key, sidecar) = with_age();
-    let template = |read: &str| key.encrypt("s.yaml", &format!("secret: db.{read}.svc\n"));
+    let template = |read: &str| key.encrypt("s.yaml.gotmpl", &format!("secret: db.{read}.svc\n"));
     let encrypted = Encrypted {
         password: key.encrypt("s.yaml", "pw: hunter2\n"),
         template: [template(PASSING), template(App::NAMESPACE)],
@@ -355,7 +348,6 @@ fn random_helmfiles_render_as_the_manual_says() {
             is_empty: false,
             is_mixed: false,
             refuses_flag: false,
-            has_late_read: false,
         };
         case.generate();
         let outcome = catch_unwind(AssertUnwindSafe(|| compare(&mut case, &sidecar, &key)));

@@ -259,6 +259,70 @@ fn an_empty_read_is_an_error_wherever_it_hides() {
 }
 
 #[test]
+fn a_patch_or_a_secret_is_followed_where_helmfile_refuses_a_namespace() {
+    let (key, sidecar) = super::with_age();
+    let patch = "{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}, data: {a: 'x{{ .Release.Namespace }}'}}";
+    for field in [
+        "strategicMergePatches: [FILE.yaml.gotmpl]",
+        "secrets: [FILE.secret.gotmpl]",
+    ] {
+        let db = format!(
+            "- {{name: db, namespace: data, chart: ./chart, {}}}\n",
+            field.replace("FILE", "db")
+        );
+        let repo = helmfile_repo(&(one_release("needs: [data/db]\nsecrets: [plain.yaml]") + &db));
+        repo.encrypted("plain.yaml", "a: b\n", &key);
+        for name in ["db", "web"] {
+            repo.write(format!("{name}.yaml.gotmpl"), patch.replace("NAME", name))
+                .encrypted(
+                    &format!("{name}.secret.gotmpl"),
+                    "greeting: x{{ .Release.Namespace }}",
+                    &key,
+                );
+        }
+        let app = App::new(&repo, ".").param("strict", "true");
+        sidecar.generate(&app).unwrap();
+        let web = one_release(&format!(
+            "needs: [data/db]\n{}",
+            field.replace("FILE", "web")
+        ));
+        repo.write("helmfile.yaml.gotmpl", web + &db);
+        fails(sidecar.generate(&app), &["web.", "which is empty"]);
+    }
+}
+
+#[test]
+fn an_environments_values_see_the_destination() {
+    let head = "environments: {default: {values: [{a: b}, 'env/*.gotmpl']}}\n---\n";
+    let helmfile = head.to_owned() + &one_release("values: [{greeting: '{{ .Values.host }}'}]");
+    let repo = helmfile_repo(&helmfile);
+    let values = "{{ define \"x\" }}db{{ end }}host: {{ template \"x\" }}.{{ $.Namespace }}.{{ .Environment.Name }}";
+    repo.write("env/values.yaml.gotmpl", values);
+    let app = App::new(&repo, ".");
+    let unwatched = Sidecar::builder().env("TIPHYS_WATCH", "false").start();
+    assert_eq!(greeting(&unwatched, &app), "db.dest.default");
+    let sidecar = Sidecar::start();
+    assert_eq!(greeting(&sidecar, &app), "db.dest.default");
+    repo.write("helmfile.yaml.gotmpl", helmfile + ELSEWHERE);
+    fails(
+        sidecar.generate(&app),
+        &["env/values.yaml.gotmpl:1", "which is empty"],
+    );
+}
+
+#[test]
+fn a_release_that_misses_the_default_namespace_is_an_error() {
+    // The first reading of the nested file is not its loading.
+    let repo = helmfile_repo("# {{ readFile \"nested.yaml\" | len }}\nhelmfiles: [nested.yaml]\n");
+    let release = one_release("valuesTemplate: [{greeting: 'db.{{ .Release.Namespace }}'}]");
+    repo.write("nested.yaml", release);
+    fails(
+        Sidecar::start().generate(&App::new(&repo, ".")),
+        &["force-namespace"],
+    );
+}
+
+#[test]
 fn a_releases_own_fields_see_the_destination() {
     let repo = helmfile_repo("helmfiles: [parts]\n");
     let path =
@@ -274,6 +338,24 @@ fn a_releases_own_fields_see_the_destination() {
         assert_eq!(objects.config("web", "greeting"), "found");
         assert_eq!(objects.config("db", "namespace"), "dest");
     }
+}
+
+#[test]
+fn the_answer_holds_across_refreshes_and_commits() {
+    let own = "namespace: {{ .Namespace | default \"x\" }}\nlabels: {tier: web}";
+    let db = "- {name: db, chart: ./chart, labels: {tier: db}, valuesTemplate: [{greeting: '{{`{{ .Release.Namespace }}`}}'}]}\n";
+    let repo = helmfile_repo(&(one_release(own) + db));
+    let app = App::new(&repo, ".").array("selectors", &["tier=web", "tier=db"]);
+    let sidecar = Sidecar::start();
+    let runs = || sidecar.metric("tiphys_helmfile_runs_total", &[]);
+    let mut before = 0.0;
+    for revision in ["a", "a", "b"] {
+        before = runs();
+        let objects = sidecar.generate(&app.clone().revision(revision)).unwrap();
+        assert_eq!(objects.config("web", "namespace"), "dest");
+        assert_eq!(objects.config("db", "greeting"), "dest");
+    }
+    assert_eq!(runs(), before, "the last commit changed nothing");
 }
 
 #[test]

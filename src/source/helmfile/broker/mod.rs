@@ -45,6 +45,9 @@ use caller::Caller;
 /// call of chartify, kustomize, a hook or `exec`.
 pub const OWN_CALL: &str = "tiphys-own-call";
 
+/// The template that gives releases a default namespace, and the setting by which they show that.
+pub const INHERITED: &str = "tiphys-inherited";
+
 /// Calls served at once. Further ones wait in the socket's backlog.
 const MAX_CALLS: usize = 128;
 

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use zeroize::Zeroizing;
 
 use super::repositories::Location;
-use super::{Answer, Broker, Caller, Error, lock, patched};
+use super::{Answer, Broker, Caller, Error, INHERITED, lock, patched};
 use crate::chart::Contents;
 use crate::helm::{self, Invocation, Word};
 use crate::release::{InPlace, Input, Manifests};
@@ -43,6 +43,8 @@ pub struct Plan {
     pub is_dry: bool,
     /// The releases that name no namespace, if helmfile is given one.
     pub defaulted: BTreeSet<String>,
+    /// Whether those must have inherited it.
+    pub inherits: bool,
 }
 
 /// One release of the helmfile, being rendered.
@@ -75,6 +77,19 @@ impl Broker {
         };
         let first_pass = patched::is_first_pass(&call);
         let plan = lock(&self.plan).clone().filter(|_| own || first_pass);
+        let (mark, count) = (format!("{INHERITED}=true"), call.words.len());
+        call.words
+            .retain(|word| !matches!(word, Word::Flag { value: Some(it), .. } if *it == mark));
+        if let Some((plan, name)) = plan.as_ref().zip(name)
+            && own
+            && plan.inherits
+            && plan.defaulted.contains(name)
+            && call.words.len() == count
+        {
+            return Err(Error::Program(format!(
+                "release {name} has not inherited the destination namespace; set the force-namespace parameter"
+            )));
+        }
         let capabilities = self.target.app.capabilities().words;
         if let Some(plan) = &plan {
             call.words.extend(capabilities);

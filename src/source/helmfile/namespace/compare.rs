@@ -7,10 +7,10 @@ use zeroize::Zeroizing;
 
 use super::states::States;
 use crate::request::Error;
-use crate::source::helmfile::broker::Job;
+use crate::source::helmfile::broker::{INHERITED, Job};
 use crate::source::helmfile::command::Choice;
-use crate::source::helmfile::described;
 use crate::source::helmfile::run::{Runner, Variant};
+use crate::source::helmfile::{described, mentions};
 
 /// A release's name, and how many of that name come before it.
 type Key = (String, usize);
@@ -57,6 +57,10 @@ impl Comparison<'_> {
             Method::Template => summaries(self.jobs),
             Method::Build => self.observe(method, None, &all).await?,
         };
+        let has_unread = |key: &&Key| self.has_unread(jobs[*key], text(&plain, key));
+        if method == Method::Build && all.iter().any(has_unread) {
+            return Ok(true);
+        }
         let moved = self.observe(method, Some(destination), &all).await?;
         for (namespace, mut suspects) in groups {
             // One run clears the releases of all namespaces that only repeat their own.
@@ -85,6 +89,31 @@ impl Comparison<'_> {
         Ok(false)
     }
 
+    /// Whether a release, as `helmfile build` has printed it, has a patch or a secret that is a
+    /// template and mentions a namespace which is empty for it.
+    fn has_unread(&self, job: &Job, built: &str) -> bool {
+        let mut places = self.runner.broker.reading.places();
+        places.retain(|place| !place.mention.of_release || job.namespace.is_none());
+        places.retain(|place| mentions::is_rendered(place.file.as_ref()));
+        places.iter().any(|place| {
+            // A secret is printed as its ciphertext, and a patch as its path.
+            if place.is_decrypted {
+                let bytes = self.runner.target().read(place.file.as_ref());
+                let bytes = bytes.unwrap_or_default();
+                let file = String::from_utf8_lossy(&bytes);
+                let nonce = file
+                    .split(",iv:")
+                    .nth(1)
+                    .and_then(|it| it.split(',').next());
+                return nonce.is_some_and(|nonce| built.contains(nonce));
+            }
+            let name = place.file.rsplit('/').next().unwrap_or_default();
+            ['"', '/']
+                .iter()
+                .any(|before| built.contains(&format!("{before}{name}\"")))
+        })
+    }
+
     async fn observe(
         &self,
         method: Method,
@@ -95,18 +124,19 @@ impl Comparison<'_> {
         let is_destination = namespace == Some(runner.target().app.helm_namespace());
         let defaulted = self.jobs.iter().filter(|job| job.namespace.is_none());
         let defaulted = defaulted.filter(|_| is_destination);
+        let choice = Choice {
+            namespace: namespace.map(Into::into),
+            selectors: Some(runner.line.narrowed(releases.iter().map(|key| &*key.0))),
+        };
+        let defaulted = defaulted.map(|job| job.name.clone()).collect();
         let variant = Variant {
-            choice: Choice {
-                namespace: namespace.map(Into::into),
-                selectors: Some(runner.line.narrowed(releases.iter().map(|key| &*key.0))),
-            },
-            defaulted: defaulted.map(|job| job.name.clone()).collect(),
             is_dry: true,
+            ..self.states.variant(choice, defaulted)
         };
         let work = async {
             match method {
                 Method::Template => Ok(summaries(&runner.template(&variant).await?.jobs)),
-                Method::Build => built(runner, &variant.choice).await,
+                Method::Build => built(runner, &variant).await,
             }
         };
         self.states.with_namespace(runner, &variant, work).await
@@ -130,11 +160,36 @@ fn summaries(jobs: &[Job]) -> Summaries {
     )
 }
 
-async fn built(runner: &Runner<'_>, choice: &Choice) -> Result<Summaries, Error> {
-    let states = described::build(runner, &["--embed-values"], choice).await?;
+async fn built(runner: &Runner<'_>, variant: &Variant) -> Result<Summaries, Error> {
+    let states = described::build(runner, &["--embed-values"], &variant.choice).await?;
+    let has_missed = |release: &serde_json::Map<String, Value>| {
+        let name = release.get("name").and_then(Value::as_str);
+        let settings = release.get("setString").and_then(Value::as_array);
+        name.is_some_and(|name| variant.defaulted.contains(name))
+            && !settings.is_some_and(|all| all.iter().any(|it| it["name"] == INHERITED))
+    };
+    if variant.inherits && states.iter().flat_map(|it| &it.releases).any(has_missed) {
+        return Err(Error::Program(
+            "a release has not inherited the destination namespace".into(),
+        ));
+    }
     let summary = |mut release: serde_json::Map<String, Value>| {
-        // `--namespace` itself changes these.
-        release.retain(|key, _| !["namespace", "needs", "labels", "chartPath"].contains(&&**key));
+        // `--namespace` and the edit change these, or `values` repeats them.
+        let ignored = [
+            "namespace",
+            "needs",
+            "labels",
+            "chartPath",
+            "inherit",
+            "valuesTemplate",
+        ];
+        release.retain(|key, value| {
+            if let Some(items) = value.as_array_mut().filter(|_| key == "setString") {
+                items.retain(|item| item["name"] != INHERITED);
+                return !items.is_empty();
+            }
+            !ignored.contains(&key.as_str())
+        });
         let name = release.get("name").and_then(Value::as_str);
         let name = name.unwrap_or_default().to_owned();
         (name, Zeroizing::new(format!("{:#}", Value::from(release))))

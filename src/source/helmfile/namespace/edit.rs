@@ -1,64 +1,80 @@
-//! Appends a part to the state files that helmfile loads, for helmfile's eyes only.
+//! Changes the files that helmfile loads its state from, for helmfile's eyes only.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use base64::prelude::*;
 use cap_std::fs::Dir;
 
 use crate::process::{Observation, Use, Watch};
 use crate::request::{Error, Target};
 use crate::task::lock;
 
-/// The edit of one run. The watch holds each call, so a file has the part from just before helmfile
+/// The edit of one run. The watch holds each call, so a file is changed from just before helmfile
 /// opens it to load it until anything else opens it or any program starts.
 pub struct Edit {
     files: Arc<Mutex<Files>>,
     observation: Option<Observation>,
 }
 
+/// What becomes of a file.
+pub enum Change {
+    /// A state file gets one more part, as often as it is loaded.
+    Append { part: String, loads: usize },
+    /// A template of an environment's values is rendered with this namespace. helmfile gives it none.
+    Render { namespace: String },
+}
+
+impl Change {
+    fn applied_to(&self, own: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Append { part, .. } => [own, b"\n---\n", part.as_bytes()].concat(),
+            Self::Render { namespace } => {
+                let [own, namespace] =
+                    [own, namespace.as_bytes()].map(|it| BASE64_STANDARD.encode(it));
+                let rest =
+                    r#""Environment" .Environment "Values" .Values "StateValues" .StateValues"#;
+                format!(r#"{{{{ tpl (b64dec "{own}") (dict "Namespace" (b64dec "{namespace}") {rest}) }}}}"#).into()
+            }
+        }
+    }
+}
+
 struct Files {
     tree: Dir,
     root: PathBuf,
-    part: String,
-    /// How often helmfile loads each.
-    loads: HashMap<PathBuf, usize>,
-    /// How often each helmfile process has. One that fails may be started again.
+    changes: HashMap<PathBuf, Change>,
+    /// How often each helmfile process has loaded each. One that fails may be started again.
     loaded: HashMap<(String, PathBuf), usize>,
-    /// Those that have the part, below the root, with their own bytes.
+    /// Those that are changed, below the root, with their own bytes.
     edited: Vec<(PathBuf, Vec<u8>)>,
     fault: Option<io::Error>,
 }
 
 impl Edit {
-    /// `states` has each file as often as it is loaded. `argument` is one that only this run has.
+    /// `argument` is one that only this run has.
     pub fn begin(
         target: &Target,
         watch: &Watch,
-        states: &[PathBuf],
-        part: String,
+        changes: HashMap<PathBuf, Change>,
         argument: String,
     ) -> Result<Self, Error> {
         let root = target.tree().root().to_owned();
         let tree = Dir::open_ambient_dir(&root, cap_std::ambient_authority()).map_err(fault)?;
-        let mut loads = HashMap::new();
-        for state in states {
-            *loads.entry(state.clone()).or_default() += 1;
-        }
         let mut files = Files {
             tree,
             root,
-            part,
-            loads,
+            changes,
             loaded: HashMap::new(),
             edited: Vec::new(),
             fault: None,
         };
         let is_watched = watch.opened().is_some();
         if !is_watched {
-            let mut states = std::mem::take(&mut files.loads).into_keys();
-            files.fault = states.try_for_each(|state| files.append(&state)).err();
+            let paths: Vec<PathBuf> = files.changes.keys().cloned().collect();
+            files.fault = paths.iter().try_for_each(|path| files.change(path)).err();
         }
         let files = Arc::new(Mutex::new(files));
         let shared = files.clone();
@@ -92,28 +108,30 @@ impl Files {
         if how == Use::Start {
             return self.restore();
         }
-        let Some(loads) = self.loads.get(path).copied().filter(|_| how == Use::Read) else {
-            return Ok(());
+        let loads = match self.changes.get(path).filter(|_| how == Use::Read) {
+            Some(Change::Append { loads, .. }) => *loads,
+            Some(Change::Render { .. }) => usize::MAX,
+            None => return Ok(()),
         };
         self.restore()?;
         if let Some(process) = helmfile() {
             let loaded = self.loaded.entry((process, path.into())).or_default();
             *loaded += 1;
             if *loaded <= loads {
-                self.append(path)?;
+                self.change(path)?;
             }
         }
         Ok(())
     }
 
-    fn append(&mut self, path: &Path) -> io::Result<()> {
+    fn change(&mut self, path: &Path) -> io::Result<()> {
         let below = path.strip_prefix(&self.root);
         let below = below.map_err(|_| io::Error::other("it is outside the repository"))?;
         if !self.tree.symlink_metadata(below)?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
         let own = self.tree.read(below)?;
-        self.replace(below, &[&own, b"\n---\n", self.part.as_bytes()])?;
+        self.replace(below, &self.changes[path].applied_to(&own))?;
         self.edited.push((below.into(), own));
         Ok(())
     }
@@ -122,17 +140,17 @@ impl Files {
         let edited = std::mem::take(&mut self.edited);
         edited
             .iter()
-            .try_for_each(|(path, own)| self.replace(path, &[own]))
+            .try_for_each(|(path, own)| self.replace(path, own))
     }
 
     /// With a new file, so that whoever has the old one open reads it to its end.
-    fn replace(&self, path: &Path, pieces: &[&[u8]]) -> io::Result<()> {
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         let permissions = self.tree.symlink_metadata(path)?.permissions();
         self.tree.remove_file(path)?;
         let mut options = cap_std::fs::OpenOptions::new();
         let options = options.write(true).create_new(true);
         let mut file = self.tree.open_with(path, options)?;
-        file.write_all(&pieces.concat())?;
+        file.write_all(bytes)?;
         file.set_permissions(permissions)
     }
 }

@@ -196,12 +196,7 @@ impl Search<'_> {
         {
             return Ok(differs);
         }
-        let differs = comparison.differs(Method::Build).await?;
-        let places = self.runner.broker.reading.places();
-        if !differs && places.iter().any(|place| place.is_decrypted) {
-            self.warn("helmfile renders no secrets with --namespace here");
-        }
-        Ok(differs)
+        comparison.differs(Method::Build).await
     }
 
     /// The run with `--namespace`, if that moves no release and helmfile takes it.
@@ -213,11 +208,8 @@ impl Search<'_> {
             return Ok(None);
         }
         let defaulted = declared.iter().filter(|it| has_none(it));
-        let variant = Variant {
-            choice: self.choice.clone(),
-            defaulted: defaulted.map(|it| it.name.clone()).collect(),
-            is_dry: false,
-        };
+        let defaulted = defaulted.map(|it| it.name.clone()).collect();
+        let variant = states.variant(self.choice.clone(), defaulted);
         let work = self.runner.template(&variant);
         let outcome = states.with_namespace(self.runner, &variant, work).await;
         match outcome {
