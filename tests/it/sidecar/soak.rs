@@ -17,6 +17,8 @@ use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, assert_has, plugi
 
 const AT_ONCE: usize = 40;
 const ROUNDS: usize = 4;
+/// helmfile refuses a file without a key before it runs anything.
+const RUNS_A_SCRIPT: &str = "releases: []\n# {{ exec \"bash\" (list \"script.sh\") }}\n";
 
 /// `SOAK_DIVISOR` shortens a run.
 fn scaled(count: usize) -> usize {
@@ -128,17 +130,11 @@ fn nothing_grows_and_no_answer_is_wrong() {
         "helmfile/helmfile.yaml",
         "releases: [{name: web, chart: ../chart, secrets: [../chart/secrets.yaml]}]",
     )
-    .write(
-        "stuck/helmfile.yaml.gotmpl",
-        "{{ exec \"bash\" (list \"script.sh\") }}",
-    )
+    .write("stuck/helmfile.yaml.gotmpl", RUNS_A_SCRIPT)
     .write("stuck/script.sh", format!("{MESS}{HOLD}"));
     repo.chart("aliases")
         .write("aliases/crds/all.yaml", aliases())
-        .write(
-            "runaway/helmfile.yaml.gotmpl",
-            "{{ exec \"bash\" (list \"script.sh\") }}",
-        )
+        .write("runaway/helmfile.yaml.gotmpl", RUNS_A_SCRIPT)
         .write("runaway/script.sh", RUNAWAY);
     let archives = [repo.path(), large_crds().0.path()].map(plugin::archive);
     let archives = [&*archives[0], &*archives[1]];
