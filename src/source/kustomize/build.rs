@@ -23,8 +23,7 @@ pub struct Build {
     target: Arc<Target>,
     loader: Loader,
     pub(super) followed: Followed,
-    /// Whether kustomize needs other bytes than the committed ones.
-    differs: bool,
+    decrypted: BTreeSet<PathBuf>,
 }
 
 /// A run of kustomize.
@@ -60,21 +59,23 @@ impl Build {
             only_ksops: *target.parameters.allow_ciphertext,
         };
         let mut build = Self::read(target, loader, start).await?;
-        if !build.differs {
+        // The broker decrypts a chart's values by itself, where no copy can be made.
+        let followed = &build.followed;
+        let is_values = |path: &PathBuf| followed.roles.contains(&(Role::Values, path.clone()));
+        let only_values = !followed.has_ksops && build.decrypted.iter().all(is_values);
+        if only_values && (build.decrypted.is_empty() || followed.fault.is_some()) {
             return Ok(None);
         }
         build.followed.fault.take().map_or(Ok(Some(build)), Err)
     }
 
     async fn read(target: &Arc<Target>, loader: &Loader, start: Start) -> Result<Self, Error> {
-        let (mut opened, mut differs) = (BTreeMap::<PathBuf, Bytes>::new(), false);
+        let (mut opened, mut decrypted) = (BTreeMap::<PathBuf, Bytes>::new(), BTreeSet::new());
         loop {
             let (walked, start, known) = (target.clone(), start.clone(), opened.clone());
             let mut followed = blocking(move || follow(&walked, &start, &known)).await;
             let files = followed.encrypted.values();
             let plaintexts = join_all(files.map(|file| file.open(loader, &target.scope))).await;
-            let listed = followed.roles.iter().filter(|(role, _)| role.is_ksops());
-            let mut plain: BTreeSet<_> = listed.map(|(_, path)| path).collect();
             for (path, plaintext) in followed.encrypted.keys().zip(plaintexts) {
                 if let Some(plaintext) = plaintext? {
                     let contents = &mut followed.files.contents;
@@ -85,11 +86,11 @@ impl Build {
                             mask_variables(loader, role, committed, &plaintext);
                         }
                     }
-                    plain.remove(path);
-                    differs = true;
+                    decrypted.insert(path.clone());
                 }
             }
-            if let Some(path) = plain.first() {
+            let mut listed = followed.roles.iter().filter(|(role, _)| role.is_ksops());
+            if let Some((_, path)) = listed.find(|(_, path)| !decrypted.contains(path)) {
                 return Err(Error::Input(format!(
                     "{} is not encrypted, but a ksops generator lists it; run `sops encrypt -i` on it",
                     target.tree().display(path)
@@ -99,7 +100,7 @@ impl Build {
                 return Ok(Self {
                     target: target.clone(),
                     loader: loader.clone(),
-                    differs: differs || followed.has_ksops,
+                    decrypted,
                     followed,
                 });
             }

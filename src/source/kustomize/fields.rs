@@ -12,7 +12,7 @@ pub enum Role {
     Patch,
     /// Content that is taken as it is.
     Data,
-    /// Values that may come with a chart which is yet to be pulled.
+    /// A chart's values. They may come with a chart that is yet to be pulled.
     Values,
     /// Lines of `NAME=VALUE`.
     Env,
@@ -139,7 +139,7 @@ impl<'a> References<'a> {
 
     fn add_chart(&mut self, chart: &'a Node<'a>, home: &'a str) {
         self.add(Role::Values, field(chart, "valuesFile"));
-        self.add(Role::Data, list(chart, "additionalValuesFiles"));
+        self.add(Role::Values, list(chart, "additionalValuesFiles"));
         self.charts.push(HelmChart {
             name: text(chart, "name"),
             version: text(chart, "version"),

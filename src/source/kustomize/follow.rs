@@ -209,6 +209,10 @@ impl Walk<'_> {
         if !sops::may_be_encrypted(&bytes) || self.start.only_ksops && !role.is_ksops() {
             return Ok(());
         }
+        // A patch may bring ciphertext for a resource whose own `sops` block covers it.
+        if role == Role::Patch && !self.kept.is_empty() && !has_metadata(&bytes) {
+            return Ok(());
+        }
         let name = self.shown(&real);
         let encrypted = match role {
             Role::Resource => Encrypted::manifests(name, bytes, |_| true),
@@ -396,6 +400,12 @@ impl Walk<'_> {
         let documents: Result<_, _> = documents.collect();
         documents.map_err(|cause| Error::Input(format!("{}: {cause}", self.shown(file))))
     }
+}
+
+fn has_metadata(bytes: &[u8]) -> bool {
+    let text = text::decode(bytes);
+    let mut roots = manifest::documents(&text).into_iter();
+    roots.any(|(_, root)| root.is_ok_and(|root| root.get(&["sops"]).is_some()))
 }
 
 /// Where kustomize takes a path or YAML.

@@ -1,6 +1,10 @@
 //! kustomize runs only when something that it reads has changed.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::*;
+use crate::support::Moto;
+use crate::support::stand_in::{Answer, StandIn};
 
 #[test]
 fn an_unread_commit_runs_no_kustomize_and_every_read_one_does() {
@@ -74,4 +78,36 @@ fn policy_and_audit_lines_apply_to_a_hit() {
     twins.sidecar.set_config("projects: {default: {}}");
     crate::support::wait_until("the refusal", || twins.render(".").is_err());
     assert_eq!(twins.builds(), 1.0);
+}
+
+#[test]
+fn the_keys_of_all_bases_are_unwrapped_side_by_side_and_once() {
+    const FILES: usize = 4;
+    let (key, repo) = (Moto::shared().create_key(), Repo::new());
+    for number in 0..FILES {
+        let name = format!("s{number}");
+        repo.write(
+            format!("{name}/kustomization.yaml"),
+            "resources: [s.yaml]\n",
+        )
+        .encrypted(&format!("{name}/s.yaml"), &secret(&name, "hunter2"), &key);
+    }
+    repo.write("kustomization.yaml", "resources: [s0, s1, s2, s3]\n");
+    // No call is answered until all have come.
+    let arrived = AtomicUsize::new(0);
+    let kms = StandIn::start(move |_, _| {
+        arrived.fetch_add(1, Ordering::SeqCst);
+        crate::support::wait_until("the other calls", || {
+            arrived.load(Ordering::SeqCst) >= FILES
+        });
+        Answer::Moto
+    });
+    let sidecar = Sidecar::builder().envs(kms.env()).start();
+    for _ in 0..2 {
+        assert_eq!(
+            sidecar.generate(&App::new(&repo, ".")).unwrap().len(),
+            FILES
+        );
+    }
+    assert_eq!(kms.actions(), ["Decrypt"; FILES]);
 }

@@ -95,3 +95,25 @@ fn other_readers_and_allow_ciphertext_get_the_committed_bytes() {
         assert!(objects.secret(name, "password").starts_with("ENC["));
     }
 }
+
+#[test]
+fn a_release_keeps_its_operators_ciphertext_and_the_paths_that_no_copy_can_have() {
+    let twins = twins();
+    let ciphertext = "ENC[AES256_GCM,data:AAAA,iv:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=,tag:AAAAAAAAAAAAAAAAAAAAAA==,type:str]";
+    let kustomization = "resources: [operated.yaml]
+patches: [{path: patch.yaml, target: {kind: SopsSecret}}]
+configMapGenerator: [{name: outside, files: [/dev/null]}]
+helmCharts: [{name: local, releaseName: local, valuesFile: values.yaml}]
+";
+    twins.repo.chart("app/overlay/charts/local");
+    twins
+        .write("app/overlay/kustomization.yaml", kustomization)
+        .write(
+            "app/overlay/patch.yaml",
+            &format!("- {{op: add, path: /spec/more, value: '{ciphertext}'}}\n"),
+        )
+        .encrypted("app/overlay/values.yaml", "password: chart-secret\n");
+    let objects = twins.render("app").unwrap();
+    assert_eq!(objects.secret("local", "password"), "chart-secret");
+    assert!(objects.iter().any(|it| it["spec"]["more"] == ciphertext));
+}
