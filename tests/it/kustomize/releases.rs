@@ -102,7 +102,7 @@ fn a_release_keeps_its_operators_ciphertext_and_the_paths_that_no_copy_can_have(
     let ciphertext = "ENC[AES256_GCM,data:AAAA,iv:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=,tag:AAAAAAAAAAAAAAAAAAAAAA==,type:str]";
     let kustomization = "resources: [operated.yaml]
 patches: [{path: patch.yaml, target: {kind: SopsSecret}}]
-configMapGenerator: [{name: outside, files: [/dev/null]}]
+configMapGenerator: [{name: outside, files: [empty=/dev/null]}]
 helmCharts: [{name: local, releaseName: local, valuesFile: values.yaml}]
 ";
     twins.repo.chart("app/overlay/charts/local");
@@ -116,4 +116,38 @@ helmCharts: [{name: local, releaseName: local, valuesFile: values.yaml}]
     let objects = twins.render("app").unwrap();
     assert_eq!(objects.secret("local", "password"), "chart-secret");
     assert!(objects.iter().any(|it| it["spec"]["more"] == ciphertext));
+}
+
+#[test]
+fn later_commits_get_a_releases_new_secrets_and_the_policy_of_the_day() {
+    for (chart, file) in [("overlay", "base/s.yaml"), ("raw", "app/raw/s.yaml")] {
+        let twins = Twins::with_config("projects: {default: {sidecarKeys: true}}");
+        let helmfile = format!("releases: [{{name: web, chart: ./{chart}}}]\n");
+        twins
+            .write("app/helmfile.yaml", &helmfile)
+            .write(
+                "app/overlay/kustomization.yaml",
+                "resources: [../../base]\n",
+            )
+            .write("base/kustomization.yaml", "resources: [s.yaml]\n");
+        let password = || twins.render("app").map(|it| it.secret("s", "password"));
+        twins.write(file, &secret("s", "plain"));
+        assert_eq!(password().unwrap(), "plain");
+        for text in ["first-secret", "second-secret"] {
+            twins.sealed(file, &secret("s", text));
+            assert_eq!([password().unwrap(), password().unwrap()], [text; 2]);
+        }
+        let audited = || {
+            twins
+                .sidecar
+                .logs()
+                .matches(&format!("\"file\":\"{file}\""))
+                .count()
+                == 4
+        };
+        crate::support::wait_until("an audit line for each render", audited);
+        twins.sidecar.set_config("projects: {default: {}}");
+        let refusal = crate::support::wait_for("the refusal", || password().err());
+        assert_has(&refusal, &["cannot decrypt", file]);
+    }
 }
