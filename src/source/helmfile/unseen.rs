@@ -11,13 +11,16 @@ const SHORTEST_REVISION: usize = 6;
 
 /// The first group is harmless: variables that are compared in full.
 static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?-u)(ARGOCD_APP_(?:SOURCE_TARGET_REVISION|SOURCE_|NAME|PROJECT_|PARAMETERS))|ARGOCD_APP_|REVISION|(?i:app_revision)";
+    let pattern = r"(?-u)(ARGOCD_APP_(?:SOURCE_PATH|SOURCE_REPO_URL|NAME|PROJECT_|PARAMETERS))|ARGOCD_APP_|REVISION|(?i:app_revision)";
     Regex::new(pattern).expect("the pattern is a literal that the tests compile")
 });
 
-/// Whether this variable changes with each commit.
+/// The branch, tag or commit that the Application names.
+pub const TARGET_REVISION: &str = "ARGOCD_APP_SOURCE_TARGET_REVISION";
+
+/// Whether this variable can change with each commit.
 pub fn is_revision(name: &str) -> bool {
-    name.starts_with("ARGOCD_APP_REVISION")
+    name.starts_with("ARGOCD_APP_REVISION") || name == TARGET_REVISION
 }
 
 /// What a template with this text may read that no recording holds.

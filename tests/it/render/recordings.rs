@@ -4,7 +4,8 @@ use super::{fails, helmfile_repo, one_release, with_age};
 use crate::support::chart_repository::package;
 use crate::support::http_server::{HttpServer, Reply};
 use crate::support::{
-    AgeKey, App, ChartRepository, Objects, Repo, Sidecar, assert_has, scratch, tiphys, tools,
+    AgeKey, App, ChartRepository, Objects, Repo, RepoServer, Sidecar, assert_has, scratch, tiphys,
+    tools,
 };
 
 const PATCHED: &str = "strategicMergePatches: [{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {patch: x}}]";
@@ -410,5 +411,30 @@ fn kept_objects_follow_a_definition_in_another_release() {
             namespace
         );
         assert_eq!(replays(&sidecar, &app, 0), objects);
+    }
+}
+
+#[test]
+fn an_app_that_names_each_tag_is_replayed_unless_it_reads_that() {
+    let sidecar = Sidecar::start();
+    let server = RepoServer::start(&sidecar.sockets());
+    let hidden = r#"env (print "ARGOCD" "_APP" "_SOURCE_TARGET_REV" "ISION")"#;
+    for (number, (template, second, said)) in [
+        ("\"same\"", "same", "replayed"),
+        (hidden, "tag-two", "the target revision has changed"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let values = format!("values: [{{greeting: '{{{{ {template} }}}}'}}]");
+        let repo = helmfile_repo(&one_release(&values));
+        let app = App::new(&repo, ".").name(&format!("a{number}"));
+        let [_, objects] = ["tag-one", "tag-two"].map(|tag| {
+            repo.write("chart/unread.txt", tag).commit();
+            repo.git(["tag", tag]);
+            server.generate(&app.clone().revision(tag)).unwrap()
+        });
+        assert_eq!(greeting(objects), second);
+        assert_has(&verdict(&sidecar), &[said]);
     }
 }

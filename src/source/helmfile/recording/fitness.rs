@@ -27,17 +27,28 @@ pub fn objection(target: &Target, recording: &Recording) -> Option<String> {
             return Some(format!("{why}, going by {}", target.tree().display(&path)));
         }
     }
+    told(recording)
+        .any(|text| unseen::shows(&target.app.revision, text))
+        .then(|| "gives helm the revision".into())
+}
+
+/// The app's target revision, if it shows in the run's outcome and so has to stay the same.
+pub fn shown_target(target: &Target, recording: &Recording) -> Option<String> {
+    let name = target.app.env.get(unseen::TARGET_REVISION);
+    let name = name.unwrap_or_default();
+    let shows = |text: &[u8]| memchr::memmem::find(text, name.as_bytes()).is_some();
+    told(recording).any(shows).then(|| name.to_owned())
+}
+
+/// All that helmfile gave helm, or printed.
+fn told(recording: &Recording) -> impl Iterator<Item = &[u8]> {
     let tape = &recording.tape;
     let args = tape.calls.iter().flat_map(|call| &call.args);
     let streams = tape.calls.iter().flat_map(|call| &call.streams);
     let files = tape.blobs.values().chain(streams).map(|blob| &blob[..]);
-    let mut texts = args
-        .map(|arg| arg.as_bytes())
+    args.map(|arg| arg.as_bytes())
         .chain(files)
-        .chain([&recording.stdout[..]]);
-    texts
-        .any(|text| unseen::shows(&target.app.revision, text))
-        .then(|| "gives helm the revision".into())
+        .chain([&recording.stdout[..]])
 }
 
 /// Nothing for a program or a library, which is no template.

@@ -226,9 +226,10 @@ impl<'a> Recorder<'a> {
             Err(why) => return Ok((output, Err(why))),
         };
         Ok(blocking(move || {
-            let recording = Recording {
+            let mut recording = Recording {
                 id: getrandom::u64().unwrap_or_default(),
                 command: wanted.command,
+                target_revision: None,
                 passed_on: PassedOn::of(&target, &seen, &tape),
                 inputs: seen.inputs,
                 given: seen.given,
@@ -238,6 +239,7 @@ impl<'a> Recorder<'a> {
                 stdout: Zeroizing::new(output.stdout.clone()),
                 stderr: Zeroizing::new(output.stderr.clone()),
             };
+            recording.target_revision = fitness::shown_target(&target, &recording);
             let objection = fitness::objection(&target, &recording);
             (output, objection.map_or(Ok(recording), Err))
         })

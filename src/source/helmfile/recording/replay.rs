@@ -28,6 +28,12 @@ pub enum Stop {
 
 /// Compares the files with the recording's, and if they serve, counts them as read. Blocks.
 pub fn check_files(target: &Target, recording: &Recording) -> Result<Fresh, String> {
+    let now = target.app.env.get(unseen::TARGET_REVISION);
+    if let Some(then) = &recording.target_revision
+        && then != now.unwrap_or_default()
+    {
+        return Err("the target revision has changed".into());
+    }
     let mut fresh = Fresh::new();
     for change in target.workspace.changes(&recording.inputs) {
         let copies = recording.passed_on.files.get(&change.path);

@@ -24,6 +24,8 @@ pub struct Recording {
     /// Tells it from every other.
     pub id: u64,
     pub command: Parts,
+    /// The target revision that it holds for, if not for any.
+    pub target_revision: Option<String>,
     pub inputs: Inputs,
     pub tape: Tape,
     /// What the broker wrote that helmfile could see.
