@@ -83,6 +83,13 @@ struct Search<'a> {
 impl Search<'_> {
     /// Names come in order, and under `**` a directory's files before those of its directories.
     fn below(&mut self, spelled: &Path, parts: &[&str]) -> Result<(), Error> {
+        // Plain names come first: the directories above a narrowed upload cannot be looked at.
+        if let Some((part, rest)) = parts.split_first()
+            && !is_glob(part)
+            && !part.contains(['{', '\\'])
+        {
+            return self.below(&spelled.join(part), rest);
+        }
         let target = self.target;
         let (tree, path) = (target.tree(), target.confine(spelled)?);
         let Some((part, rest)) = parts.split_first() else {
@@ -91,9 +98,6 @@ impl Search<'_> {
             }
             return Ok(());
         };
-        if !is_glob(part) && !part.contains(['{', '\\']) {
-            return self.below(&spelled.join(part), rest);
-        }
         if !tree.has(&path, Kind::Directory) || !self.visited.insert((path.clone(), parts.len())) {
             return Ok(());
         }

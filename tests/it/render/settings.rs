@@ -129,6 +129,7 @@ fn a_leading_slash_is_the_repositorys_root_in_a_narrowed_upload() {
     assert_eq!(render(".", "team/web", "/v.yaml").unwrap(), "root");
     assert_eq!(render("team", "web", "/team/v.yaml").unwrap(), "team");
     assert_eq!(render("team/web", ".", "/team/web/v.yaml").unwrap(), "web");
+    assert_eq!(render("team", "web", "/team/*.yaml").unwrap(), "team");
     for (top, below) in [("team", "web"), ("team/web", ".")] {
         fails(
             render(top, below, "/v.yaml"),
