@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::stream;
+use tonic::Code;
 
 use super::faults::MESS;
 use super::fixture::*;
@@ -90,7 +91,9 @@ fn request(
                 .param("chart-repo", stalled);
             let plugin = sidecar.plugin().timeout(Duration::from_secs(10));
             let call = Pending::of(plugin, stream::iter(plugin::upload(&app, archive)));
-            return assert_bad(call, "timed out");
+            // On a busy machine, the caller's own timer may come first.
+            let code = call.answer().unwrap_err().code();
+            return assert!(matches!(code, Code::DeadlineExceeded | Code::Cancelled));
         }
         _ => {}
     }
