@@ -16,6 +16,7 @@ pub mod wrapper;
 // Apps.
 mod argocd;
 mod checkout;
+mod fleet;
 
 // One request.
 pub mod render;

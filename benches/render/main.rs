@@ -19,6 +19,7 @@ mod history;
 mod index;
 mod load;
 mod overlay;
+mod review;
 mod settings;
 mod stack;
 mod table;
@@ -80,6 +81,8 @@ enum Part {
     Memory,
     /// The repo-server's settings
     Settings,
+    /// A diff of 150 apps, of which one changed
+    Review,
 }
 
 fn main() {
@@ -136,6 +139,7 @@ fn main() {
             Part::Selected => tables.push(load::selected_apps(&rig)),
             Part::Apps => tables.push(load::many_apps(&rig)),
             Part::Memory => tables.push(load::memory(&rig)),
+            Part::Review => tables.push(review::run(&args.binary)),
             Part::Settings => tables.push(settings::run(&rig, small)),
         }
     }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use super::fields::{self, Field};
+use super::definition::{self, Defines};
+use super::fields::Field;
 use super::overrides::Overrides;
 use super::source::{Ref, Source, repository};
 use crate::manifest::Node;
@@ -20,6 +21,8 @@ pub struct Application {
     pub sources: Vec<Source>,
     /// Those that lend their files.
     pub refs: Vec<Ref>,
+    /// See [`definition::declared`]. `None` if flags alone describe the app.
+    pub declared: Option<Node<'static>>,
 }
 
 impl Application {
@@ -37,32 +40,36 @@ impl Application {
             project: overrides.project.as_deref().unwrap_or("default").to_owned(),
             sources: vec![Source::for_directory(path)],
             refs: Vec::new(),
+            declared: None,
         }
     }
 
-    /// The one that `overrides` pick in `file`, which is stdin for `-`. `name` is what to call it.
-    pub fn read(file: &Path, name: &str, overrides: &Overrides) -> anyhow::Result<Self> {
-        choose(&fields::documents(file, name)?, overrides.name.as_deref())
-            .and_then(|document| Self::parse(document, overrides))
-            .context(name.to_owned())
+    /// The only one among a file's documents, or the one that `overrides` name.
+    pub fn choose(documents: &[Node], overrides: &Overrides) -> anyhow::Result<Self> {
+        let application = Self::parse(choose(documents, overrides.name.as_deref())?, overrides)?;
+        let local = application.sources.iter().filter(|it| it.chart.is_none());
+        let repositories: BTreeSet<_> = local.map(|it| repository(&it.repo_url)).collect();
+        if repositories.len() > 1 {
+            bail!(
+                "its sources are in {} git repositories, and only one is checked out here; \
+                 render one at a time with --source NUMBER",
+                repositories.len()
+            );
+        }
+        Ok(application)
     }
 
     /// From one object of kind Application.
     pub fn parse(document: &Node, overrides: &Overrides) -> anyhow::Result<Self> {
-        let root = Field::root(document);
-        let (metadata, spec) = (root.get("metadata"), root.get("spec"));
-
-        let own_name = metadata.get("name").required()?;
-        let name = overrides.name.as_deref().unwrap_or(own_name);
-        let name = match metadata.get("namespace").word()? {
-            Some(namespace) if namespace != overrides.argocd_namespace && !name.contains('_') => {
-                format!("{namespace}_{name}")
-            }
-            _ => name.to_owned(),
-        };
+        let spec = Field::root(document).get("spec");
+        let renamed = overrides.name.as_deref();
+        let name = definition::qualified_name(document, renamed, &overrides.argocd_namespace)?;
 
         let mut listed = spec.get("sources").items()?;
-        if listed.is_empty() {
+        let dry = spec.get("sourceHydrator").get("drySource");
+        if dry.node().is_some() {
+            listed = vec![dry];
+        } else if listed.is_empty() {
             listed.push(spec.get("source"));
         }
         let sources = sources(&listed, overrides)?;
@@ -78,6 +85,7 @@ impl Application {
             project: overrides.project.as_deref().unwrap_or(project).to_owned(),
             refs,
             sources,
+            declared: Some(definition::declared(document)),
         })
     }
 
@@ -94,30 +102,20 @@ impl Application {
 
 /// The file's only Application, or the one called `wanted`.
 fn choose<'a>(documents: &'a [Node<'a>], wanted: Option<&str>) -> anyhow::Result<&'a Node<'a>> {
-    let objects = documents
-        .iter()
-        .flat_map(|root| match root.get(&["items"]) {
-            Some(items) => items.items(),
-            None if !root.items().is_empty() => root.items(),
-            None => std::slice::from_ref(root),
-        });
-    let of_kind = |kind| {
-        objects
-            .clone()
-            .filter(move |it| it.text_at(&["kind"]).map(str::trim) == Some(kind))
-    };
+    let of_kind =
+        |kind| definition::objects(documents).filter(move |it| Defines::of(it) == Some(kind));
     let name = |object: &'a Node| {
         object
             .text_at(&["metadata", "name"])
             .unwrap_or_default()
             .trim()
     };
-    let found: Vec<_> = of_kind("Application").collect();
+    let found: Vec<_> = of_kind(Defines::Application).collect();
     match found[..] {
         [only] => Ok(only),
-        [] if of_kind("ApplicationSet").next().is_some() => bail!(
-            "an ApplicationSet needs Argo CD to generate its Applications; \
-             pass what `argocd appset generate -o yaml` prints"
+        [] if of_kind(Defines::Set).next().is_some() => bail!(
+            "it holds an ApplicationSet; pass it with --apps instead, \
+             or pass what `argocd appset generate -o yaml` prints"
         ),
         [] => bail!("it holds no object with the line `kind: Application`"),
         _ => found
@@ -152,15 +150,6 @@ fn sources(listed: &[Field], overrides: &Overrides) -> anyhow::Result<Vec<Source
     }
     if sources.is_empty() {
         bail!("no source has a path or a chart");
-    }
-    let local = sources.iter().filter(|source| source.chart.is_none());
-    let repositories: BTreeSet<_> = local.map(|source| repository(&source.repo_url)).collect();
-    if repositories.len() > 1 {
-        bail!(
-            "its sources are in {} git repositories, and only one is checked out here; \
-             render one at a time with --source NUMBER",
-            repositories.len()
-        );
     }
     Ok(sources)
 }

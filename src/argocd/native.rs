@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::fields::Field;
 use super::inputs::Inputs;
+use super::offline::Unknowable;
 use super::overrides::{Cluster, kube_version};
-use super::source::{Ref, Source};
+use super::source::{Ref, Source, split_ref};
 
 const FIELDS: [&str; 15] = [
     "valueFiles",
@@ -104,12 +105,6 @@ pub fn translate(
     Ok(())
 }
 
-/// The source and the path of a `$ref/path`.
-fn split_ref<'a>(file: &'a str, refs: &'a [Ref]) -> Option<(&'a Ref, &'a str)> {
-    let (name, below) = file.strip_prefix('$')?.split_once('/')?;
-    Some((refs.iter().find(|known| known.name == name)?, below))
-}
-
 /// The file relative to the source's directory. A `$ref` is taken to be the repository at hand.
 fn value_file(
     file: &str,
@@ -124,9 +119,9 @@ fn value_file(
     }
     let file = inputs.expand(file);
     if source.chart.is_some() && !file.contains("://") {
-        bail!(
+        bail!(Unknowable(format!(
             "the value file {file} is inside the remote chart; `helm pull --untar` the chart, and render its directory"
-        );
+        )));
     }
     Ok(file
         .strip_prefix('/')

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 
+#[derive(Clone)]
 pub struct Overrides {
     /// The Application's name, which also picks one of a file's several.
     pub name: Option<String>,
@@ -18,6 +19,7 @@ pub struct Overrides {
 }
 
 /// What is known of the destination.
+#[derive(Clone)]
 pub struct Cluster {
     pub namespace: Option<String>,
     pub kube_version: Option<String>,

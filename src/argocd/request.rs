@@ -8,9 +8,10 @@ use serde_json::json;
 use super::application::Application;
 use super::fields::Field;
 use super::inputs::Inputs;
-use super::native;
 use super::overrides::Overrides;
 use super::source::Source;
+use super::tool::{self, Tool};
+use super::{kustomize, native};
 use crate::request::{Request, parameters};
 
 /// What Argo CD would say about a state of the repository; empty where git cannot tell.
@@ -21,7 +22,7 @@ pub struct Provenance {
 }
 
 impl Application {
-    /// `repo` is the copy that will be rendered. `overrides` come last, and so beat every file.
+    /// `repo` is the copy that will be rendered, and this may edit it. `overrides` come last, and so beat every file.
     pub fn request(
         &self,
         source: &Source,
@@ -34,10 +35,21 @@ impl Application {
         inputs.read_cluster(&overrides.cluster);
         let fields = source.overridden(repo, &self.name)?;
         let fields = Field::root(&fields);
-        let (plugin, helm) = (fields.get("plugin"), fields.get("helm"));
-        match plugin.node() {
-            Some(_) => inputs.read_plugin(&plugin),
-            None => native::translate(&helm, source, &self.refs, &mut inputs),
+        let dir = repo.join(&source.path);
+        let names_source = |it: &String| it.starts_with("file=") || it.starts_with("chart=");
+        let tool = Tool::of(&fields, &dir);
+        if !overrides.parameters.iter().any(names_source) {
+            tool.select(&mut inputs);
+        }
+        match tool {
+            Tool::Plugin => inputs.read_plugin(&fields.get("plugin")),
+            Tool::Helm => native::translate(&fields.get("helm"), source, &self.refs, &mut inputs),
+            Tool::Kustomize => {
+                kustomize::translate(&fields.get("kustomize"), repo, &source.path, &mut inputs)
+            }
+            Tool::Directory => {
+                tool::translate_directory(&fields.get("directory"), &dir, &mut inputs)
+            }
         }
         .context("the app's source")?;
         if let Some(chart) = &source.chart {

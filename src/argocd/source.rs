@@ -5,7 +5,10 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::fields::{self, Field};
+use super::offline::Unknowable;
+use super::tool::Tool;
 use crate::manifest::{Content, Node, Scalar};
+use crate::workspace::lexical;
 
 /// The blocks that choose a tool. Argo CD allows one.
 const TOOLS: [&str; 4] = ["plugin", "helm", "kustomize", "directory"];
@@ -27,6 +30,7 @@ pub struct Ref {
     pub name: String,
     /// See [`repository`].
     pub repository: String,
+    pub target_revision: String,
     /// Whether a source with a `path` shows that the checkout is of another repository.
     pub is_elsewhere: bool,
 }
@@ -43,14 +47,30 @@ impl Ref {
             name: name.to_owned(),
             is_elsewhere: sources.iter().any(differs),
             repository: own,
+            target_revision: field
+                .get("targetRevision")
+                .word()?
+                .unwrap_or_default()
+                .into(),
         }))
     }
 }
 
-/// A `repoURL` in the form in which two are compared.
+/// A `repoURL` in the form in which two are compared: its host and path, however it is reached.
 pub fn repository(url: &str) -> String {
-    let url = url.trim_end_matches('/').trim_end_matches(".git");
-    url.to_lowercase()
+    let url = url.trim().to_lowercase();
+    let place = match (url::Url::parse(&url), url.split_once(':')) {
+        (Ok(parsed), _) if url.contains("://") => {
+            format!("{}{}", parsed.host_str().unwrap_or_default(), parsed.path())
+        }
+        // As scp writes it.
+        (_, Some((host, path))) => {
+            let host = host.rsplit('@').next().unwrap_or(host);
+            format!("{host}/{}", path.trim_start_matches('/'))
+        }
+        _ => url.clone(),
+    };
+    place.trim_end_matches('/').trim_end_matches(".git").into()
 }
 
 impl Source {
@@ -79,10 +99,11 @@ impl Source {
         }
         let repo_url = word("repoURL")?.unwrap_or_default();
         if chart.is_none() && repo_url.starts_with("oci://") {
-            bail!(
+            let reason = format!(
                 "{} is an OCI image; unpack it, and render its directory",
                 field.path()
             );
+            return Err(Unknowable(reason).into());
         }
         let path = path
             .filter(|_| chart.is_none())
@@ -99,8 +120,38 @@ impl Source {
             chart,
             repo_url,
             target_revision: word("targetRevision")?.unwrap_or_default(),
-            fields: fields.clone().into_owned(),
+            fields: without_empty_blocks(fields),
         }))
+    }
+
+    /// The plugin that it asks for by name.
+    pub fn plugin(&self) -> Option<&str> {
+        self.fields.text_at(&["plugin", "name"]).map(str::trim)
+    }
+
+    /// Each of its `$ref/path` files, as the source that lends it and the path.
+    pub fn borrowed<'a>(&'a self, refs: &'a [Ref]) -> Vec<(&'a Ref, &'a str)> {
+        let items = |key| self.fields.get(&["helm", key]).map_or(&[][..], Node::items);
+        let parameters = items("fileParameters").iter();
+        let files = items("valueFiles").iter().map(Node::text);
+        let files = files.chain(parameters.filter_map(|it| it.text_at(&["path"])));
+        files
+            .filter_map(|file| split_ref(file.trim(), refs))
+            .collect()
+    }
+
+    /// The files and directories that the request for it depends on, whether or not they exist.
+    pub fn consulted(&self, name: &str) -> Vec<PathBuf> {
+        let own = format!(".argocd-source-{name}.yaml");
+        let mut names = vec![".argocd-source.yaml", own.as_str()];
+        for sign in Tool::signs() {
+            names.push(sign);
+        }
+        let components = self.fields.get(&["kustomize", "components"]);
+        names.extend(components.into_iter().flat_map(Node::items).map(Node::text));
+        let whole = |name| lexical(&Path::new("/").join(&self.path).join(name));
+        let below = |path: PathBuf| path.components().skip(1).collect();
+        names.into_iter().map(whole).map(below).collect()
     }
 
     /// Its fields after the override files of the app `name` in the repository `repo`.
@@ -128,6 +179,26 @@ impl Source {
         }
         Ok(merged)
     }
+}
+
+/// The source and the path of a `$ref/path`.
+pub fn split_ref<'a>(file: &'a str, refs: &'a [Ref]) -> Option<(&'a Ref, &'a str)> {
+    let (name, below) = file.strip_prefix('$')?.split_once('/')?;
+    Some((refs.iter().find(|known| known.name == name)?, below))
+}
+
+/// Argo CD drops these blocks if they set nothing, and then goes by the files.
+fn without_empty_blocks(source: &Node) -> Node<'static> {
+    fn is_unset(node: &Node) -> bool {
+        node.items().is_empty()
+            && node.entries().iter().all(|(_, value)| is_unset(value))
+            && (node.is_null() || node.text().is_empty() || node.to_json() == false)
+    }
+    let mut entries = source.entries().to_vec();
+    entries.retain(|(key, block)| {
+        !matches!(key.text(), "kustomize" | "directory") || !is_unset(block)
+    });
+    Node::from(Content::Mapping(entries)).into_owned()
 }
 
 fn apply(merged: &mut Node<'static>, patch: Option<Node<'static>>) -> anyhow::Result<()> {
@@ -181,14 +252,11 @@ fn check_tools(source: &Node) -> anyhow::Result<()> {
         .filter(|tool| source.get(tool).node().is_some())
         .collect();
     match tools[..] {
-        [] | ["plugin" | "helm"] => Ok(()),
+        [] | [_] => Ok(()),
         ["plugin", "helm"] => bail!(
             "a `helm:` block in a plugin app makes Argo CD fail with \"multiple application sources \
              defined\"; remove it, and give Image Updater a `helmvalues:` or plugin env target"
         ),
-        [tool] => {
-            bail!("Argo CD renders a `{tool}:` source itself; tiphys renders helmfiles and charts")
-        }
         [first, second, ..] => bail!(
             "`{first}:` and `{second}:` together make Argo CD fail with \"multiple application \
              sources defined\"; remove one"

@@ -100,6 +100,22 @@ impl Chart {
         &self.findings.embedded
     }
 
+    /// Whether `test` holds for a file of the chart or of a subchart. Blocks.
+    pub fn any_file(&self, limits: &Limits, test: impl Fn(&Path, &[u8]) -> bool) -> bool {
+        let mut found = false;
+        let _ = visit(
+            &self.contents,
+            Path::new(""),
+            limits,
+            &mut 0,
+            &mut |path, bytes| {
+                found |= test(path, bytes);
+                None
+            },
+        );
+        found
+    }
+
     /// The chart with other contents for some of [`Chart::embedded`]. Blocks.
     pub fn replaced(&self, files: &[Embedded], limits: &Limits) -> Result<Self, Error> {
         let mut swap = |path: &Path, _: &Bytes| {

@@ -68,6 +68,10 @@ impl Listing {
         Ok(Self(entries))
     }
 
+    pub fn entries(&self) -> &[(PathBuf, Metadata)] {
+        &self.0
+    }
+
     /// The bytes that a copy takes, in whole pages.
     pub fn size(&self) -> u64 {
         self.0
@@ -103,7 +107,7 @@ pub fn walk(root: &Path) -> impl Iterator<Item = io::Result<PathBuf>> {
 }
 
 /// Sockets and the like are passed over. Modes become git's two, so that the copy is writable.
-fn copy_entry(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
+pub fn copy_entry(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
     if let Some(parent) = to.parent() {
         fs::create_dir_all(parent)?;
     }

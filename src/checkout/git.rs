@@ -43,6 +43,14 @@ impl<'a> Git<'a> {
         text::decode(&stdout).lines().next().map(str::to_owned)
     }
 
+    /// The URLs of all remotes.
+    pub async fn remotes(&self, root: &Path) -> Vec<String> {
+        let args = ["config", "--get-regexp", r"^remote\..*\.url$"];
+        let stdout = self.run(root, None, &args).await.unwrap_or_default();
+        let url = |line: &str| Some(line.split_once(' ')?.1.to_owned());
+        text::decode(&stdout).lines().filter_map(url).collect()
+    }
+
     pub async fn is_ignored(&self, root: &Path, path: &Path) -> bool {
         let [command, quiet, end] = ["check-ignore", "--quiet", "--"].map(Path::new);
         let ignored = self.run(root, None, &[command, quiet, end, path]).await;

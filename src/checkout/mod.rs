@@ -2,8 +2,10 @@
 
 mod copy;
 mod git;
+mod snapshot;
 
 pub use copy::work_dir;
+pub use snapshot::{RepoState, Snapshot};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +15,7 @@ use tokio::sync::OnceCell;
 
 use crate::argocd::Provenance;
 use crate::render::Renderer;
+use crate::task::blocking;
 use crate::workspace::{Workspace, clear_leftovers};
 use copy::Listing;
 use git::Git;
@@ -23,13 +26,6 @@ pub struct Checkout<'a> {
     /// `None` for a plain directory.
     git: Option<Git<'a>>,
     listing: OnceCell<Listing>,
-}
-
-/// A state of the repository.
-pub enum RepoState {
-    WorkTree,
-    /// By its hash.
-    Commit(String),
 }
 
 impl<'a> Checkout<'a> {
@@ -72,13 +68,111 @@ impl<'a> Checkout<'a> {
         &self.root
     }
 
-    /// The commit that a branch, tag or other revision names.
-    pub async fn state_at(&self, revision: &str) -> anyhow::Result<RepoState> {
-        let commit = self.git()?.commit(&self.root, revision).await;
-        commit.map(RepoState::Commit)
+    pub fn is_git(&self) -> bool {
+        self.git.is_some()
     }
 
-    pub async fn provenance(&self, version: &RepoState) -> Provenance {
+    /// `path` relative to the root, if it lies below that. It need not exist.
+    pub fn relative(&self, path: &Path) -> Option<PathBuf> {
+        Some(
+            resolve(path)
+                .ok()?
+                .strip_prefix(&self.root)
+                .ok()?
+                .to_owned(),
+        )
+    }
+
+    /// The commit that a branch, tag or other revision names. With `...` after it, the commit at
+    /// which `HEAD` left that.
+    pub async fn state_at(&self, revision: &str) -> anyhow::Result<RepoState> {
+        let git = self.git()?;
+        let Some(other) = revision
+            .strip_suffix("...")
+            .or(revision.strip_suffix("...HEAD"))
+        else {
+            return git
+                .commit(&self.root, revision)
+                .await
+                .map(RepoState::Commit);
+        };
+        let commit = git.commit(&self.root, other).await?;
+        let base = git.ask(&self.root, &["merge-base", &commit, "HEAD"]).await;
+        base.map(RepoState::Commit).with_context(|| {
+            format!("{other} and HEAD have no commit in common here; if the clone is shallow, fetch all of its history")
+        })
+    }
+
+    /// The commit that Argo CD would take `revision` for. A local branch may lag behind its origin.
+    pub async fn upstream_state(&self, revision: &str) -> Option<RepoState> {
+        let branch = revision.trim_start_matches("refs/heads/");
+        let (git, remote) = (self.git.as_ref()?, format!("refs/remotes/origin/{branch}"));
+        let commit = match git.commit(&self.root, &remote).await {
+            Ok(commit) => commit,
+            Err(_) => git.commit(&self.root, revision).await.ok()?,
+        };
+        Some(RepoState::Commit(commit))
+    }
+
+    /// The branch that `revision` names, without its remote.
+    pub async fn branch(&self, revision: &str) -> Option<String> {
+        let revision = revision.split("...").next()?;
+        let args = [
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--symbolic-full-name",
+            "--end-of-options",
+            revision,
+        ];
+        let name = self.git.as_ref()?.ask(&self.root, &args).await?;
+        let of_remote = || Some(name.strip_prefix("refs/remotes/")?.split_once('/')?.1);
+        Some(
+            name.strip_prefix("refs/heads/")
+                .or_else(of_remote)?
+                .to_owned(),
+        )
+    }
+
+    /// The URLs of its remotes. They may hold credentials.
+    pub async fn remotes(&self) -> Vec<String> {
+        match &self.git {
+            Some(git) => git.remotes(&self.root).await,
+            None => Vec::new(),
+        }
+    }
+
+    /// The files of `state`.
+    pub async fn snapshot(&self, state: RepoState) -> anyhow::Result<Arc<Snapshot>> {
+        let provenance = self.provenance(&state).await;
+        let snapshot = if state == RepoState::WorkTree {
+            let listing = self.listing.get_or_try_init(|| self.list()).await?;
+            Snapshot::new(state, provenance, self.root.clone(), None, listing)
+        } else {
+            let export = self.copy(&state).await?;
+            let (root, limits) = (export.repo(), self.renderer.config().limits);
+            let listing = Listing::of(&root, copy::walk(&root), &limits)?;
+            Snapshot::new(state, provenance, root, Some(export), &listing)
+        };
+        Ok(Arc::new(snapshot))
+    }
+
+    /// A workspace that holds `snapshot`, for one render. It is lent again once it is dropped.
+    pub async fn lend(&self, snapshot: &Arc<Snapshot>) -> anyhow::Result<Arc<Workspace>> {
+        while let Some(copy) = snapshot.idle() {
+            let (snapshot, workspace) = (snapshot.clone(), copy.workspace.clone());
+            if blocking(move || snapshot.restore(&copy)).await {
+                workspace.watch().forget();
+                return Ok(workspace);
+            }
+        }
+        let workspace = self.copy(&snapshot.state).await?;
+        let (snapshot, kept) = (snapshot.clone(), workspace.clone());
+        blocking(move || snapshot.keep(kept)).await?;
+        Ok(workspace)
+    }
+
+    async fn provenance(&self, version: &RepoState) -> Provenance {
         let Some(git) = &self.git else {
             return Provenance::default();
         };

@@ -1,11 +1,14 @@
 //! The commands, one file each.
 
+mod apps;
 mod check;
 mod decrypt;
 mod diff;
 mod ecr;
+mod keys;
 mod local;
 mod output;
+mod paths;
 mod plugin;
 mod render;
 mod serve;
@@ -44,6 +47,12 @@ enum Action {
     Diff(diff::Args),
     /// Check tools, configuration, keys and sandbox, and optionally an app
     Check(check::Args),
+    /// Print the Applications that files define or generate
+    Apps(apps::Args),
+    /// Print an app's manifest-generate-paths, from what it reads
+    Paths(paths::Args),
+    /// List each SOPS key and the files that it opens
+    Keys(keys::Args),
     /// Print a SOPS file's plaintext
     Decrypt(decrypt::Args),
     /// Run helm with encrypted value files
@@ -114,6 +123,9 @@ fn dispatch(command: Action) -> anyhow::Result<ExitCode> {
             Action::Render(args) => until_interrupted(render::run(args, settings)).await,
             Action::Diff(args) => until_interrupted(diff::run(args, settings)).await,
             Action::Check(args) => until_interrupted(check::run(args, settings)).await,
+            Action::Apps(args) => until_interrupted(apps::run(args, settings)).await,
+            Action::Paths(args) => until_interrupted(paths::run(args, settings)).await,
+            Action::Keys(args) => until_interrupted(keys::run(args, settings)).await,
             Action::Decrypt(args) => decrypt::run(args, settings).await,
             Action::Ecr(args) => ecr::run(args, settings).await,
             Action::Generate => until_interrupted(plugin::generate(settings)).await,

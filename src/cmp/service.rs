@@ -141,6 +141,7 @@ impl Plugin {
                 deadline: deadline.map(|deadline| deadline.work),
                 progress: progress.clone(),
                 ask_pass: Some(super::ask_pass),
+                ..Request::default()
             };
             let watch = workspace.watch().clone();
             // In a task of its own, neither a panic nor a blocked thread can hold up the answer.

@@ -36,6 +36,10 @@ pub struct Scope {
     pub deadline: Option<Instant>,
     /// Whether this is a person's own command, which may use their helm and registry logins.
     pub as_user: bool,
+    /// Whether placeholders stand in for encrypted values, so that no key is used.
+    pub no_decrypt: bool,
+    /// Whether releases that define no Application may be left out.
+    pub outline: bool,
     /// Where to say what is being waited for.
     pub progress: Progress,
     /// Where to say what is doubtful.
@@ -61,6 +65,8 @@ impl Scope {
             cache: CacheUse::Normal,
             deadline: None,
             as_user: false,
+            no_decrypt: false,
+            outline: false,
             progress: Progress::default(),
             warnings: Warnings::default(),
         }

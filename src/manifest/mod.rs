@@ -11,6 +11,7 @@ mod edit;
 mod emit;
 mod error;
 mod file;
+mod json;
 mod node;
 mod object;
 mod parse;

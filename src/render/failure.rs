@@ -16,19 +16,48 @@ const MAX_MESSAGE: usize = 4096;
 /// The message of a failed request: masked, relative to the repository, at most 4 KiB.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Failure(String);
+pub struct Failure(String, Cause);
+
+/// What a diff tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The app has no such environment or release, or no objects.
+    Absent,
+    /// It was to use no key, and placeholders do not do.
+    NeedsKeys,
+    /// Anything else.
+    Other,
+}
 
 impl Failure {
     /// A fault from before anything was unpacked or decrypted.
     pub(super) fn plain(error: impl Display) -> Self {
-        Self(shorten(Redactor::default().redact(&error.to_string())))
+        Self(
+            shorten(Redactor::default().redact(&error.to_string())),
+            Cause::Other,
+        )
     }
 
     pub(super) fn of_request(error: &Error, redactor: &Redactor, workspace: &Workspace) -> Self {
         if let Some(reason) = error.refusal() {
             metrics::refusal(reason);
         }
-        Self(presentable(&error.to_string(), redactor, workspace))
+        let cause = match error {
+            Error::Absent(_) | Error::Manifest(crate::manifest::Error::Empty) => Cause::Absent,
+            _ => Cause::Other,
+        };
+        Self(presentable(&error.to_string(), redactor, workspace), cause)
+    }
+
+    /// The same, put down to the placeholders.
+    pub(super) fn for_lack_of_keys(self) -> Self {
+        let text = format!("it needs its real secrets, so run without --no-decrypt: {self}");
+        Self(shorten(text), Cause::NeedsKeys)
+    }
+
+    /// Its kind.
+    pub fn cause(&self) -> Cause {
+        self.1
     }
 }
 

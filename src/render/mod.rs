@@ -6,8 +6,9 @@ mod failure;
 mod finished;
 mod repeats;
 
-pub use failure::Failure;
+pub use failure::{Cause, Failure};
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,9 +21,9 @@ use crate::repositories::Repositories;
 use crate::request::parameters::{self, Announcement};
 use crate::request::values::Loader;
 use crate::request::{App, Error, Parameters, Request, Target};
-use crate::secrets::{Opened, Redactor, Secrets};
+use crate::secrets::{Opened, Placeholder, Redactor, Secrets};
 use crate::source::helmfile::Recordings;
-use crate::source::{Context, Detected, Notes, Programs, Support, Tools};
+use crate::source::{Context, Detected, Notes, Programs, Support, Tools, keyless};
 use crate::task::lock;
 use crate::telemetry::{HelmfileRun, Phase, Warning, metrics};
 use crate::workspace::{Tree, Workspace};
@@ -74,6 +75,8 @@ pub struct Rendered {
     pub objects: Vec<Object>,
     /// The files that were decrypted.
     pub opened: Vec<Opened>,
+    /// What stood in for encrypted values instead, if the request was to use no key.
+    pub placeholders: BTreeSet<Placeholder>,
     /// What is doubtful about the app, masked.
     pub warnings: Vec<Warning>,
     /// What its source has learnt.
@@ -139,6 +142,11 @@ impl Renderer {
     /// The settings that it was made with.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// The rules that it was made with.
+    pub fn rules(&self) -> Rules {
+        self.rules
     }
 
     /// The configuration as of now.
@@ -229,7 +237,16 @@ impl Renderer {
         let redactor = secrets.redactor();
         let outcome = Box::pin(objects(&context, &self.finished)).await;
         let warnings = report_warnings(&context.target, &redactor);
-        let (source, objects) = outcome.map_err(|error| fail(error, &redactor))?;
+        let (source, objects) = outcome.map_err(|error| {
+            let needs_keys = request.no_decrypt
+                && keyless::explains(&error.to_string(), secrets.placeholders(), &redactor);
+            let failure = fail(error, &redactor);
+            if needs_keys {
+                failure.for_lack_of_keys()
+            } else {
+                failure
+            }
+        })?;
         if *context.target.parameters.strict && !warnings.is_empty() {
             let messages = warnings.into_iter().map(|warning| warning.message);
             return Err(fail(Error::Strict(messages.collect()), &redactor));
@@ -245,6 +262,7 @@ impl Renderer {
             objects,
             opened: secrets.opened(),
             helmfile_runs: request.progress.helmfile_runs(),
+            placeholders: secrets.placeholders().all(),
             reads: workspace.watch().reads(),
             notes,
             warnings,
@@ -293,6 +311,8 @@ impl Renderer {
             },
             deadline: request.deadline,
             as_user: self.rules.user_logins,
+            no_decrypt: request.no_decrypt,
+            outline: request.outline,
             progress: request.progress.clone(),
             ..Scope::new(config, &app.project)
         };
@@ -330,7 +350,9 @@ async fn objects(
         api_rewrites: rewrites
             .map(|(old, new)| (old.trim().into(), new.trim().into()))
             .collect(),
-        allow_empty: *parameters.allow_empty || lock(&context.notes).is_switched_off,
+        allow_empty: *parameters.allow_empty
+            || target.scope.outline
+            || lock(&context.notes).is_switched_off,
         allow_ciphertext: *parameters.allow_ciphertext,
         lookalikes: context.loader.secrets.lookalikes(),
         server_side_apply_large: *parameters.server_side_apply_large,

@@ -10,6 +10,9 @@ pub enum Error {
     /// A fault in the Application's settings or the repository, with its fix.
     #[error("{0}")]
     Input(String),
+    /// The environment or the releases that the parameters ask for are not there.
+    #[error("{0}")]
+    Absent(String),
     /// What helmfile or a script said.
     #[error("{0}")]
     Program(String),

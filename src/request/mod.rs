@@ -34,6 +34,10 @@ pub struct Request {
     pub env: Env,
     /// When the answer is due.
     pub deadline: Option<Instant>,
+    /// Whether placeholders are to stand in for encrypted values. Argo CD cannot ask for that.
+    pub no_decrypt: bool,
+    /// Whether it only asks what the app reads and which Applications it defines, as a review does.
+    pub outline: bool,
     /// Where the work is reported.
     pub progress: Progress,
     /// How to get the app's git password, if the request comes from a repo-server.

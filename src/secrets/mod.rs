@@ -1,17 +1,21 @@
 //! Opens SOPS files for a project: policy, keys, the data-key cache, redaction.
 
+mod access;
 mod error;
 mod keys;
 mod lookup;
+mod placeholders;
 mod policy;
 mod presented;
 mod redact;
 mod reference;
 mod session;
 
+pub use access::MayOpen;
 pub use error::Error;
 pub use keys::UnusableKeys;
 pub use lookup::Lookup;
+pub use placeholders::{Placeholder, Placeholders};
 pub use presented::{Presented, keys_of};
 pub use redact::{Redactor, replace_ranges};
 pub use reference::Reference;

@@ -4,7 +4,10 @@ mod chart;
 pub mod directory;
 mod encrypted;
 pub mod helmfile;
+pub mod keyless;
 pub mod kustomize;
+
+mod outline;
 mod programs;
 mod support;
 mod templater;

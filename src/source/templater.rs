@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Context;
+use super::{Context, keyless, outline};
 use crate::chart::{Chart, ChartFiles, Contents, Embedded};
 use crate::helm::{self, Invocation};
 use crate::release::{self, InPlace, Input, Manifests, Release};
@@ -139,10 +139,22 @@ impl Templater {
             } else {
                 release.inputs.extend(order.added);
             }
+            // Without a place, nothing but the answer sees the output.
+            let (scope, placeholders) = (&self.target.scope, self.loader.secrets.placeholders());
+            if scope.outline
+                && order.place.is_none()
+                && !outline::needs(&release, scope, placeholders)
+            {
+                return Ok(Manifests::default());
+            }
             let rendered = match &order.place {
                 Some(place) => self.releases.render_for(place, &release).await,
                 None => self.releases.render(&release).await,
             };
+            if let (Err(error), true) = (&rendered, scope.no_decrypt) {
+                let (message, limits) = (error.to_string(), &scope.config.limits);
+                keyless::judge_templates(&message, &release.chart, placeholders, limits);
+            }
             if rendered.is_err()
                 && let Some(masks_all) = order.masks_all
                 && blocking(masks_all).await

@@ -17,6 +17,7 @@ pub async fn check(app: &LocalApp<'_>, report: &mut Findings<'_>) -> anyhow::Res
     let first = app.render(false).await?;
     for part in &first {
         describe(part, report);
+        super::paths::check(app, part, report);
     }
     let mut mask = Masker::new(first.iter().map(|it| &it.rendered));
     let objects = by_identity(&first);

@@ -2,12 +2,14 @@
 
 mod app;
 mod machine;
+mod many;
+mod paths;
 mod report;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::local::{Flags, LocalApp};
+use super::local::{Flags, LocalApp, ManyApps};
 use crate::config::Settings;
 use report::{Findings, Topic};
 
@@ -31,6 +33,7 @@ Examples:
   tiphys check
   tiphys check apps/shop -p environment=production
   tiphys check --application argocd/shop.yaml --allow random
+  tiphys check --apps argocd --no-decrypt
 
 Exit status: 1 if any line says fail, otherwise 0.";
 
@@ -54,7 +57,8 @@ async fn check(
     machine::tools(&renderer, report).await;
     report.flush().await?;
 
-    let wanted = args.path.is_some() || args.flags.application.is_some();
+    let is_many = !args.flags.apps.is_empty();
+    let wanted = !is_many && (args.path.is_some() || args.flags.application.is_some());
     let app = match wanted {
         true => Some(LocalApp::open(&renderer, &args.flags, args.path.as_deref()).await),
         false => None,
@@ -69,6 +73,12 @@ async fn check(
     let checked = match app {
         Some(Ok(app)) => app::check(&app, report).await,
         Some(Err(error)) => Err(error),
+        None if is_many => {
+            match ManyApps::open(&renderer, &args.flags, args.path.as_deref(), None).await {
+                Ok(apps) => many::check(&apps.in_outline(), report).await,
+                Err(error) => Err(error),
+            }
+        }
         None => Ok(()),
     };
     if let Err(error) = checked {

@@ -23,13 +23,19 @@ pub enum Topic {
     Duplicates,
     Names,
     Random,
+    Paths,
+    Skipped,
 }
+
+type Wording = dyn Fn(&str) -> String;
 
 pub struct Findings<'a> {
     allowed: &'a [Topic],
     strict: bool,
     unwritten: String,
     failed: bool,
+    /// What words the findings about one of many apps, which wait for their turn.
+    about: Option<Box<Wording>>,
 }
 
 impl<'a> Findings<'a> {
@@ -39,7 +45,21 @@ impl<'a> Findings<'a> {
             strict,
             unwritten: String::new(),
             failed: false,
+            about: None,
         }
+    }
+
+    /// A list under the same rules, for [`Findings::append`].
+    pub fn about(&self, wording: impl Fn(&str) -> String + 'static) -> Self {
+        Self {
+            about: Some(Box::new(wording)),
+            ..Self::new(self.allowed, self.strict)
+        }
+    }
+
+    pub fn append(&mut self, other: Findings) {
+        self.unwritten += &other.unwritten;
+        self.failed |= other.failed;
     }
 
     /// Something is as it should be.
@@ -81,13 +101,19 @@ impl<'a> Findings<'a> {
 
     /// Prints the findings so far, ahead of a step that may take a while.
     pub async fn flush(&mut self) -> anyhow::Result<()> {
+        if self.about.is_some() {
+            return Ok(());
+        }
         print_text(std::mem::take(&mut self.unwritten)).await
     }
 
     fn line(&mut self, level: &str, topic: Topic, text: impl Display) {
         let topic = topic.to_possible_value();
         let topic = topic.as_ref().map_or("", |topic| topic.get_name());
-        let text = text.to_string();
+        let mut text = text.to_string();
+        if let Some(wording) = &self.about {
+            text = wording(&text);
+        }
         let pieces = text
             .split(char::is_control)
             .map(str::trim)

@@ -1,29 +1,41 @@
 //! `tiphys diff`.
 
+mod compare;
+mod markdown;
+mod objects;
+mod report;
+mod text;
 mod unified;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
 use clap::ColorChoice;
 
-use super::local::{Flags, LocalApp, Masker, RenderedSource};
+use super::local::{Flags, ManyApps, checkout_of_app, progress};
 use super::output::print_text;
 use crate::checkout::RepoState;
 use crate::config::{Env, Settings};
-use crate::manifest::{Identity, Object};
+use crate::fleet::{Earlier, Fleet, How, Input, OneApp, Reach, Revisions};
+use crate::render::Renderer;
+use compare::{Comparison, Subject};
+use report::Report;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The branch, tag or commit to compare the work tree with
+    /// The branch, tag or commit to compare the work tree with; REV... is where HEAD left it
     #[arg(value_name = "REV")]
     revision: String,
-    /// The app's directory; with --application, any directory of its repository [default: .]
+    /// The app's directory; with --application or --apps, any directory of its repository [default: .]
     path: Option<PathBuf>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// The most that the markdown may take; the default fits a GitHub comment
+    #[arg(long, value_name = "BYTES", default_value_t = 65_000, value_parser = clap::value_parser!(u32).range(2000..))]
+    max_size: u32,
     /// How many unchanged lines to show around a change
     #[arg(short = 'U', long, value_name = "LINES", default_value_t = 3)]
     unified: usize,
@@ -37,44 +49,144 @@ pub struct Args {
     flags: Flags,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// Unified diffs
+    Text,
+    /// A comment for a pull request
+    Markdown,
+    /// Each app's status and diffs, for tools
+    Json,
+}
+
 const EXAMPLES: &str = "\
 Examples:
   tiphys diff HEAD apps/shop -p environment=production
   tiphys diff origin/main --application argocd/shop.yaml
+  tiphys diff origin/main... --apps argocd --no-decrypt --format markdown
 
 Exit status: 0 if nothing differs, 1 if something does, 2 on failure.";
 
 pub async fn run(args: Args, settings: Settings) -> anyhow::Result<ExitCode> {
     let colour = wants_colour(args.color, &settings.env);
     let renderer = args.flags.renderer(settings)?;
-    let app = LocalApp::open(&renderer, &args.flags, args.path.as_deref()).await?;
-    let revision = &args.revision;
-    let commit = app.checkout.state_at(revision).await?;
-    // In turn, so that unchanged releases come from the cache, random values included.
-    let old = app
-        .render_at(&commit, true)
-        .await
-        .with_context(|| format!("at {revision}"))?;
-    let new = app
-        .render_at(&RepoState::WorkTree, true)
-        .await
-        .context("in the work tree")?;
-    if old.is_empty() && new.is_empty() {
-        bail!("the app's directory exists neither at {revision} nor in the work tree");
-    }
+    let is_one = args.flags.apps.is_empty();
+    let report = match is_one {
+        true => Box::pin(of_one(&renderer, &args)).await?,
+        false => Box::pin(of_many(&renderer, &args)).await?,
+    };
+    let (out, remarks) = match args.format {
+        Format::Text if is_one => text::of_one(&report, colour),
+        Format::Text => text::of_many(&report, colour),
+        Format::Markdown => (
+            markdown::write(&report, args.max_size as usize),
+            text::failures(&report),
+        ),
+        Format::Json => (
+            serde_json::to_string_pretty(&report)? + "\n",
+            text::failures(&report),
+        ),
+    };
+    print_text(out).await?;
+    let _ = write!(io::stderr(), "{remarks}");
+    Ok(ExitCode::from(report.exit_status()))
+}
 
-    let changes = compare(&old, &new, &args, colour)?;
-    drop((old, new));
-    let differs = !changes.text.is_empty();
-    print_text(changes.text).await?;
-    if differs {
-        let (added, changed, removed) = (changes.added, changes.changed, changes.removed);
-        let _ = writeln!(
-            io::stderr(),
-            "{added} added, {changed} changed, {removed} removed"
-        );
-    }
-    Ok(ExitCode::from(u8::from(differs)))
+/// Outlines of the work tree's apps tell which of them may differ. Only those are rendered whole,
+/// one side after the other, so that unchanged releases come from the cache, random values included.
+async fn of_many(renderer: &Renderer, args: &Args) -> anyhow::Result<Report> {
+    let apps = ManyApps::open(
+        renderer,
+        &args.flags,
+        args.path.as_deref(),
+        Some(&args.revision),
+    )
+    .await?;
+    let apps = apps.in_outline();
+    let (head, search) = (&*apps.work_tree, &apps.search);
+    let base = apps.base.as_ref().unwrap_or(head);
+    let changes = base.snapshot.changes(&head.snapshot);
+    let mut new = apps.explore(head, None).await?;
+    let earlier = Earlier {
+        side: head,
+        entries: &new,
+        changes: &changes,
+    };
+    let old = apps.explore(base, Some(&earlier)).await?;
+    let completing = apps.fleet.complete(head, search, &mut new, &old);
+    progress::apps(&search.progress, Box::pin(completing)).await;
+    let comparison = Comparison {
+        fleet: &apps.fleet,
+        sides: [(base, &old), (head, &new)],
+        revision: &args.revision,
+        context: args.unified,
+        subject: Subject::Many,
+        files_changed: !changes.is_empty(),
+    };
+    let reports = comparison.reports(|key| search.wants(key, &new)).await?;
+    apps.refuse_none(reports.len())?;
+    Ok(Report {
+        apps: reports,
+        notes: search.paths.iter().filter_map(Input::caveat).collect(),
+    })
+}
+
+async fn of_one(renderer: &Renderer, args: &Args) -> anyhow::Result<Report> {
+    let (flags, revision) = (&args.flags, &*args.revision);
+    let (checkout, below) = checkout_of_app(renderer, flags, args.path.as_deref()).await?;
+    let state = checkout.state_at(revision).await?;
+    let revisions = match flags.application {
+        Some(_) => Revisions::new(&checkout, &[], &flags.finding.branch, Some(revision)).await,
+        None => Revisions::default(),
+    };
+    let fleet = Fleet::new(renderer, checkout, Reach::Revision, revisions);
+    let (mut base, mut head) = tokio::try_join!(
+        fleet.side(state, flags.overrides()),
+        fleet.side(RepoState::WorkTree, flags.overrides())
+    )?;
+    let app = match &flags.application {
+        Some(file) => OneApp::File(Input::new(file, &fleet.checkout, &[&base, &head])?),
+        None => OneApp::Directory(below),
+    };
+    app.leave_out_absent([&mut base, &mut head]);
+    let [before, after] = app.applications(fleet.checkout.root(), [&base, &head]);
+
+    let changes = base.snapshot.changes(&head.snapshot);
+    let how = || How {
+        no_decrypt: flags.finding.no_decrypt,
+        ..How::default()
+    };
+    let (first, second) = (how(), how());
+    let new = progress::releases(&first.progress, fleet.only(&head, after, &first, None)).await;
+    let earlier = Earlier {
+        side: &head,
+        entries: &new,
+        changes: &changes,
+    };
+    let old = fleet.only(&base, before, &second, Some(&earlier));
+    let old = progress::releases(&second.progress, old).await;
+    let (subject, caveat) = match &app {
+        OneApp::File(input @ Input::Fixed(..)) => (Subject::OneAsGiven, input.caveat()),
+        OneApp::File(Input::Versioned(_)) => (Subject::OneAsCommitted, None),
+        OneApp::Directory(_) => (Subject::OneAsGiven, None),
+    };
+    let comparison = Comparison {
+        fleet: &fleet,
+        sides: [(&base, &old), (&head, &new)],
+        revision,
+        context: args.unified,
+        subject,
+        files_changed: !changes.is_empty(),
+    };
+    let apps = comparison.reports(|_| true).await?;
+    anyhow::ensure!(
+        !apps.is_empty(),
+        "--application names no file with an Application; for a directory, use --apps"
+    );
+    Ok(Report {
+        apps,
+        notes: Vec::from_iter(caveat),
+    })
 }
 
 fn wants_colour(choice: ColorChoice, env: &Env) -> bool {
@@ -87,75 +199,4 @@ fn wants_colour(choice: ColorChoice, env: &Env) -> bool {
                 && env.get("TERM") != Some("dumb")
         }
     }
-}
-
-#[derive(Default)]
-struct Changes {
-    text: String,
-    added: usize,
-    changed: usize,
-    removed: usize,
-}
-
-fn compare(
-    old: &[RenderedSource],
-    new: &[RenderedSource],
-    args: &Args,
-    colour: bool,
-) -> anyhow::Result<Changes> {
-    let renders = || old.iter().chain(new).map(|it| &it.rendered);
-    let mut numbers = HashMap::new();
-    let mut mask = Masker::new(renders()).with_stand_in(|secret| {
-        let next = numbers.len();
-        unified::stand_in(*numbers.entry(secret.to_owned()).or_insert(next))
-    });
-    let mut names = Masker::new(renders());
-    let (old, new) = (by_identity(old), by_identity(new));
-
-    let mut changes = Changes::default();
-    for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-        let sides = [old.get(key), new.get(key)];
-        if sides[0].map(|it| it.text()) == sides[1].map(|it| it.text()) {
-            continue;
-        }
-        let [before, after] =
-            sides.map(|object| object.map(|it| comparable(it, &mut mask)).transpose());
-        let (before, after) = (before?, after?);
-        match (&before, &after) {
-            _ if before == after => continue,
-            (None, _) => changes.added += 1,
-            (_, None) => changes.removed += 1,
-            _ => changes.changed += 1,
-        }
-        let name = names.identity(key.0);
-        let side = |text: Option<String>, version: &str| match text {
-            Some(text) => (format!("{name} ({version})"), text),
-            None => ("/dev/null".to_owned(), String::new()),
-        };
-        let sides = [side(before, &args.revision), side(after, "work tree")];
-        unified::write(&mut changes.text, &sides, args.unified, colour);
-    }
-    Ok(changes)
-}
-
-/// Of duplicates the last counts, as in Argo CD. Objects without a name are told apart by position.
-fn by_identity(parts: &[RenderedSource]) -> BTreeMap<(&Identity, usize), &Object> {
-    let mut objects = BTreeMap::new();
-    for object in parts.iter().flat_map(|part| &part.rendered.objects) {
-        let identity = object.identity();
-        let mut position = 0;
-        while !identity.is_named() && objects.contains_key(&(identity, position)) {
-            position += 1;
-        }
-        objects.insert((identity, position), object);
-    }
-    objects
-}
-
-/// The object without what Argo CD ignores: comments, quoting and the order of keys.
-fn comparable(object: &Object, mask: &mut Masker) -> anyhow::Result<String> {
-    let mut root = object.parse()?;
-    root.normalize();
-    mask.object(&mut root, object.identity());
-    Ok(root.to_yaml())
 }

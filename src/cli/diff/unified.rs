@@ -3,7 +3,6 @@
 //! The texts hold a numbered stand-in for each secret. Equal secrets have equal numbers, and the
 //! numbers are not printed, so the output tells nothing about a secret except that it changed.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use similar::{DiffOp, DiffTag, TextDiff};
@@ -26,17 +25,13 @@ pub fn stand_in(number: usize) -> String {
     format!("{BRACKET}{number}{BRACKET}")
 }
 
-/// Appends the diff between two sides, each a label and a text.
-pub fn write(out: &mut String, sides: &[(String, String); 2], context: usize, colour: bool) {
-    let mut line = |style: Option<&str>, text: &str| {
-        let _ = match style.filter(|_| colour) {
-            Some(style) => writeln!(out, "\x1b[{style}m{text}\x1b[0m"),
-            None => writeln!(out, "{text}"),
-        };
-    };
+/// The diff between two sides, each a label and a text.
+pub fn diff(sides: &[(String, String); 2], context: usize) -> String {
     let [(old_label, old), (new_label, new)] = sides;
-    line(Some(BOLD), &format!("--- {old_label}"));
-    line(Some(BOLD), &format!("+++ {new_label}"));
+    let mut out = String::new();
+    let mut line = |sign: &str, text: &str| out.extend([sign, text, "\n"]);
+    line("--- ", old_label);
+    line("+++ ", new_label);
 
     let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
     let diff = TextDiff::configure()
@@ -44,25 +39,42 @@ pub fn write(out: &mut String, sides: &[(String, String); 2], context: usize, co
         .diff_slices(&old, &new);
     for hunk in diff.grouped_ops(context) {
         line(
-            Some(CYAN),
+            "",
             &similar::udiff::UnifiedHunkHeader::new(&hunk).to_string(),
         );
         for (tag, before, after) in hunk.iter().map(DiffOp::as_tag_tuple) {
             let (before, after) = (&old[before], &new[after]);
-            if tag == DiffTag::Equal {
-                before
-                    .iter()
-                    .for_each(|it| line(None, &format!(" {}", shown(it, |_| false))));
-                continue;
-            }
+            let sign = if tag == DiffTag::Equal { " " } else { "-" };
             for text in before {
-                line(Some(RED), &format!("-{}", shown(text, |_| false)));
+                line(sign, &readable(text));
             }
-            for text in after {
-                line(Some(GREEN), &format!("+{}", shown_after(text, before)));
+            for text in after.iter().filter(|_| tag != DiffTag::Equal) {
+                line("+", &shown_after(text, before));
             }
         }
     }
+    out
+}
+
+/// One result of [`diff`], for a terminal.
+pub fn coloured(diff: &str) -> String {
+    let line = |(number, line): (usize, &str)| match (number, line.chars().next()) {
+        (0 | 1, _) => styled(BOLD, line),
+        (_, Some('@')) => styled(CYAN, line),
+        (_, Some('-')) => styled(RED, line),
+        (_, Some('+')) => styled(GREEN, line),
+        _ => format!("{line}\n"),
+    };
+    diff.lines().enumerate().map(line).collect()
+}
+
+fn styled(style: &str, line: &str) -> String {
+    format!("\x1b[{style}m{line}\x1b[0m\n")
+}
+
+/// A text with stand-ins, as people see it.
+pub fn readable(text: &str) -> String {
+    shown(text, |_| false)
 }
 
 /// A new line. Its secrets are marked where they differ from those of the line that it replaces.

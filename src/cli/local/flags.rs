@@ -7,13 +7,16 @@ use crate::argocd::{Cluster, Overrides, kube_version};
 use crate::config::Settings;
 use crate::render::{Failure, Renderer, Rules};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "The app")]
 pub struct Flags {
     /// Take the app from this Application's manifest (- for stdin); other flags override it
     #[arg(long, value_name = "FILE")]
     pub application: Option<PathBuf>,
-    /// The Application's name [default: the directory's]; picks one if FILE has several
+    /// Take every Application that the files under PATH define or generate; may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with = "application")]
+    pub apps: Vec<PathBuf>,
+    /// The Application's name [default: the directory's]; picks one of FILE's, or as a glob some of --apps
     #[arg(long, value_name = "NAME")]
     pub app: Option<String>,
     /// The destination namespace [default: default]
@@ -37,6 +40,25 @@ pub struct Flags {
     /// Only this one of the Application's sources, counted from 1
     #[arg(long, value_name = "NUMBER", requires = "application")]
     pub source: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub finding: Finding,
+}
+
+/// The flags that decide which Applications there are.
+#[derive(clap::Args, Default)]
+pub struct Finding {
+    /// Argo CD's cluster Secrets, for the clusters generator
+    #[arg(long, value_name = "FILE")]
+    pub clusters: Option<PathBuf>,
+    /// A repoURL that means this repository, besides its git remotes; may be repeated
+    #[arg(long, value_name = "URL")]
+    pub repo: Vec<String>,
+    /// The targetRevision that these files stand in for [default: the branch of a diff's REV, else the current and the default one]
+    #[arg(long, value_name = "NAME")]
+    pub branch: Vec<String>,
+    /// Use no key: put a placeholder in the place of each encrypted value
+    #[arg(long)]
+    pub no_decrypt: bool,
     /// Where Argo CD runs; it calls an Application in any other namespace NAMESPACE_NAME
     #[arg(long, value_name = "NAME", default_value = "argocd")]
     pub argocd_namespace: String,
@@ -59,13 +81,13 @@ impl Flags {
             parameters: self.parameters.clone(),
             env: self.env.clone(),
             source: self.source,
-            argocd_namespace: self.argocd_namespace.clone(),
+            argocd_namespace: self.finding.argocd_namespace.clone(),
         }
     }
 
     /// The pipeline, under the rules that were asked for.
     pub fn renderer(&self, settings: Settings) -> Result<Renderer, Failure> {
-        Renderer::new(settings, Rules::local(self.sandbox))
+        Renderer::new(settings, Rules::local(self.finding.sandbox))
     }
 }
 

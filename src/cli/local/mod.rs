@@ -1,39 +1,36 @@
-//! What `render`, `diff` and `check` share: from a directory on this machine to Argo CD's request.
+//! What the local commands share: from flags and a directory on this machine to Applications.
 
 mod flags;
+mod many;
 mod mask;
-mod progress;
+pub mod progress;
+mod twin;
 
-pub use flags::Flags;
-pub use mask::Masker;
+pub use crate::fleet::RenderedSource;
+pub use flags::{Finding, Flags};
+pub use many::ManyApps;
+pub use mask::{Masker, Twin};
+pub use twin::{Paired, pair};
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 
-use crate::argocd::{Application, Overrides};
+use crate::argocd::{Application, Unknowable, documents};
 use crate::checkout::{Checkout, RepoState};
-use crate::render::{Rendered, Renderer};
-use crate::workspace::Workspace;
+use crate::fleet::{Entry, Fleet, How, Reach, Revisions, Side};
+use crate::render::Renderer;
 
-/// An app in a directory of this machine.
+/// An app in the work tree.
 pub struct LocalApp<'a> {
-    renderer: &'a Renderer,
-    /// The Application's manifest, if there is one.
-    file: Option<&'a Path>,
-    overrides: Overrides,
-    pub checkout: Checkout<'a>,
-    pub application: Application,
-}
-
-/// One source of an app, rendered.
-pub struct RenderedSource {
-    /// Its directory, relative to the repository.
-    pub path: PathBuf,
-    pub rendered: Rendered,
-    /// The copy of the repository that it was rendered in.
-    pub workspace: Arc<Workspace>,
+    pub fleet: Rc<Fleet<'a>>,
+    pub side: Rc<Side>,
+    pub application: Arc<Application>,
+    no_decrypt: bool,
+    /// Whether it is one of many, which have one progress bar and may lack some sources.
+    is_among_many: bool,
 }
 
 impl<'a> LocalApp<'a> {
@@ -43,37 +40,14 @@ impl<'a> LocalApp<'a> {
         flags: &'a Flags,
         path: Option<&Path>,
     ) -> anyhow::Result<Self> {
-        let (mut checkout, below) =
-            Checkout::around(renderer, path.unwrap_or(".".as_ref())).await?;
-        let (file, overrides) = (flags.application.as_deref(), flags.overrides());
-        let application = match file {
-            None => Application::for_directory(checkout.root(), &below, &overrides),
-            Some(file) => {
-                let application = Application::read(file, &file.to_string_lossy(), &overrides)?;
-                if path.is_none() && !application.is_in(checkout.root()) {
-                    let beside = std::path::absolute(file)?.with_file_name("");
-                    let (other, _) = Checkout::around(renderer, &beside).await?;
-                    if application.is_in(other.root()) {
-                        checkout = other;
-                    }
-                }
-                application
-            }
+        let (checkout, below) = checkout_of_app(renderer, flags, path).await?;
+        let (root, overrides) = (checkout.root(), flags.overrides());
+        let application = match &flags.application {
+            None => Application::for_directory(root, &below, &overrides),
+            Some(file) => read(file, flags)?,
         };
-        Ok(Self {
-            renderer,
-            file,
-            overrides,
-            checkout,
-            application,
-        })
-    }
-
-    /// Renders every source as it is in the work tree, where each must exist.
-    pub async fn render(&self, cache: bool) -> anyhow::Result<Vec<RenderedSource>> {
-        let root = self.checkout.root();
-        if let Some(missing) = self.application.missing_in(root) {
-            let hint = match self.file {
+        if let Some(missing) = application.missing_in(root) {
+            let hint = match flags.application {
                 Some(_) => "; give a checkout of the Application's repository as PATH",
                 None => "",
             };
@@ -83,56 +57,75 @@ impl<'a> LocalApp<'a> {
                 root.display()
             );
         }
-        self.render_at(&RepoState::WorkTree, cache).await
+        let fleet = Fleet::new(renderer, checkout, Reach::Files, Revisions::default());
+        Ok(Self {
+            side: Rc::new(fleet.side(RepoState::WorkTree, overrides).await?),
+            fleet: Rc::new(fleet),
+            application: Arc::new(application),
+            no_decrypt: flags.finding.no_decrypt,
+            is_among_many: false,
+        })
     }
 
-    /// Renders the sources whose directories exist in `version`.
-    pub async fn render_at(
-        &self,
-        version: &RepoState,
-        cache: bool,
-    ) -> anyhow::Result<Vec<RenderedSource>> {
-        let mut first = Some(self.checkout.copy(version).await?);
-        let older = match (version, &first) {
-            (RepoState::Commit(_), Some(copy)) => self.application_in(&copy.repo())?,
-            _ => None,
-        };
-        let application = older.as_ref().unwrap_or(&self.application);
-        let provenance = self.checkout.provenance(version).await;
-
-        let mut parts = Vec::new();
-        for source in &application.sources {
-            let workspace = match first.take() {
-                Some(workspace) => workspace,
-                None => self.checkout.copy(version).await?,
-            };
-            let repo = workspace.repo();
-            if !repo.join(&source.path).is_dir() {
-                continue;
+    /// Renders every source.
+    pub async fn render(&self, cache: bool) -> anyhow::Result<Vec<RenderedSource>> {
+        let (how, mut parts) = (self.how(cache), Vec::new());
+        for source in &self.application.sources {
+            let rendering = self
+                .fleet
+                .render_source(&self.side, &self.application, source, &how);
+            match self.is_among_many {
+                false => parts.push(progress::releases(&how.progress, rendering).await?),
+                true => match rendering.await {
+                    Err(error) if error.is::<Unknowable>() => {}
+                    part => parts.push(part?),
+                },
             }
-            let request =
-                application.request(source, &self.overrides, &provenance, &repo, cache)?;
-            let rendering = self.renderer.render(&request, &workspace);
-            let rendered = progress::show(&request.progress, rendering).await?;
-            parts.push(RenderedSource {
-                path: request.path,
-                rendered,
-                workspace,
-            });
         }
         Ok(parts)
     }
 
-    /// The Application as a copy of the repository has it, if its file is part of the repository.
-    fn application_in(&self, copy: &Path) -> anyhow::Result<Option<Application>> {
-        let file = self.file.and_then(|file| file.canonicalize().ok());
-        let below = file
-            .as_ref()
-            .and_then(|file| file.strip_prefix(self.checkout.root()).ok());
-        let below = below.filter(|below| copy.join(below).is_file());
-        let read = |below: &Path| {
-            Application::read(&copy.join(below), &below.to_string_lossy(), &self.overrides)
-        };
-        below.map(read).transpose()
+    /// Renders it as one of many would be.
+    pub async fn entry(&self) -> anyhow::Result<Entry> {
+        let how = self.how(true);
+        let rendering = self.fleet.render(&self.side, &self.application, &how);
+        let outcome = progress::releases(&how.progress, rendering).await;
+        let rendering = outcome.map_err(|fault| anyhow::Error::msg(fault.message))?;
+        Ok(Entry::of(self.application.clone(), Ok(rendering)))
     }
+
+    fn how(&self, cache: bool) -> How {
+        How {
+            no_cache: !cache,
+            no_decrypt: self.no_decrypt,
+            ..How::default()
+        }
+    }
+}
+
+/// The repository around `path`, and `path` in it. Without one it is the repository around the
+/// current directory, unless only that around the Application's file has the app.
+pub async fn checkout_of_app<'a>(
+    renderer: &'a Renderer,
+    flags: &Flags,
+    path: Option<&Path>,
+) -> anyhow::Result<(Checkout<'a>, PathBuf)> {
+    let found = Checkout::around(renderer, path.unwrap_or(".".as_ref())).await?;
+    if let (None, Some(file)) = (path, &flags.application)
+        && file.is_file()
+        && let Ok(application) = read(file, flags)
+        && !application.is_in(found.0.root())
+    {
+        let beside = std::path::absolute(file)?.with_file_name("");
+        let other = Checkout::around(renderer, &beside).await?;
+        if application.is_in(other.0.root()) {
+            return Ok(other);
+        }
+    }
+    Ok(found)
+}
+
+fn read(file: &Path, flags: &Flags) -> anyhow::Result<Application> {
+    let name = file.to_string_lossy();
+    Application::choose(&documents(file, &name)?, &flags.overrides()).context(name.into_owned())
 }

@@ -11,8 +11,50 @@ use crate::telemetry::Progress;
 const QUIET: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 
-/// Awaits `work`, which reports to `progress`.
-pub async fn show<T>(progress: &Progress, work: impl Future<Output = T>) -> T {
+/// Awaits the render of one app, which reports to `progress`.
+pub async fn releases<T>(progress: &Progress, work: impl Future<Output = T>) -> T {
+    let mut shown = 0;
+    let update = |bar: &ProgressBar| {
+        let (finished, known) = progress.releases();
+        for release in finished.iter().skip(shown) {
+            bar.println(format!("rendered {}", release.escape_debug()));
+        }
+        shown = finished.len();
+        bar.set_message(format!(
+            "{shown} of {known} releases: {}",
+            running(progress)
+        ));
+    };
+    show("{spinner} {elapsed} {wide_msg}", update, work).await
+}
+
+/// Awaits work on many apps, each of which `progress` counts as a release.
+pub async fn apps<T>(progress: &Progress, work: impl Future<Output = T>) -> T {
+    let update = |bar: &ProgressBar| {
+        let (finished, known) = progress.releases();
+        bar.set_length(known as u64);
+        bar.set_position(finished.len() as u64);
+        bar.set_message(running(progress));
+    };
+    show(
+        "{bar:24} {pos} of {len} apps, {elapsed}: {wide_msg}",
+        update,
+        work,
+    )
+    .await
+}
+
+fn running(progress: &Progress) -> String {
+    let mut running = progress.running();
+    running.reverse();
+    running.join(", ").replace(char::is_control, " ")
+}
+
+async fn show<T>(
+    template: &str,
+    mut update: impl FnMut(&ProgressBar),
+    work: impl Future<Output = T>,
+) -> T {
     if !std::io::stderr().is_terminal() {
         return work.await;
     }
@@ -20,25 +62,16 @@ pub async fn show<T>(progress: &Progress, work: impl Future<Output = T>) -> T {
     if let Ok(result) = tokio::time::timeout(QUIET, &mut work).await {
         return result;
     }
-    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
+    let style = ProgressStyle::with_template(template);
     let bar = ProgressBar::new_spinner()
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
         .with_finish(ProgressFinish::AndClear);
-    let mut shown = 0;
     let mut result = None;
     loop {
-        let (finished, known) = progress.releases();
-        for release in finished.iter().skip(shown) {
-            bar.println(format!("rendered {}", release.escape_debug()));
-        }
-        shown = finished.len();
+        update(&bar);
         if let Some(result) = result {
             return result;
         }
-        let mut running = progress.running();
-        running.reverse();
-        let running = running.join(", ").replace(char::is_control, " ");
-        bar.set_message(format!("{shown} of {known} releases: {running}"));
         bar.tick();
         result = tokio::time::timeout(TICK, &mut work).await.ok();
     }

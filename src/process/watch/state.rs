@@ -68,6 +68,11 @@ impl Watch {
         Self(Arc::new((places, Mutex::default(), Observers::default())))
     }
 
+    /// Starts afresh, for another request in the same directories.
+    pub fn forget(&self) {
+        *self.notes() = Notes::default();
+    }
+
     /// The request's directories.
     pub fn places(&self) -> &Places {
         &self.0.0

@@ -63,6 +63,13 @@ impl Locked {
         }
     }
 
+    pub(crate) fn withheld() -> Self {
+        Self {
+            report: "no placeholder can stand in for it, and no key may be used".into(),
+            refused_key: None,
+        }
+    }
+
     pub(super) fn damaged(cause: sops::Error) -> Self {
         Self {
             report: cause.to_string(),

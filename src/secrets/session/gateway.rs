@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Plaintext, Session, damaged};
 use crate::digest::sha256;
 use crate::secrets::error::Error;
+use crate::secrets::keys::Locked;
 use crate::secrets::lookup::{self, Lookup};
 use crate::secrets::policy;
 use crate::secrets::presented::Presented;
@@ -98,6 +99,11 @@ impl Session {
     /// AWS's JSON answer to a read that the policy allows. Its values are masked from then on.
     pub async fn look_up(&self, lookup: &Lookup) -> Result<Plaintext, Error> {
         let (scope, label) = (&self.0.scope, lookup.label());
+        if scope.no_decrypt {
+            self.0.placeholders.fall_short();
+            let (file, cause) = (label, Locked::withheld());
+            return Err(Error::Keys { file, cause });
+        }
         let _step = scope
             .progress
             .step(Phase::Decrypt, format!("reading {label}"));

@@ -10,6 +10,7 @@ use secrecy::SecretSlice;
 
 use super::error::Error;
 use super::keys::{Keys, Locked, Unlocked};
+use super::placeholders::Placeholders;
 use super::redact::Redactor;
 use super::sops_bounds;
 use crate::config::Scope;
@@ -39,6 +40,7 @@ pub struct Session(Arc<Decryptions>);
 struct Decryptions {
     keys: Arc<Keys>,
     scope: Scope,
+    placeholders: Placeholders,
     redactor: Redactor,
     data_keys: Flights<KeyGroups, Option<Result<Arc<Unlocked>, Locked>>>,
     state: Mutex<Ledger>,
@@ -69,6 +71,7 @@ impl Session {
         Self(Arc::new(Decryptions {
             keys,
             scope: scope.clone(),
+            placeholders: Placeholders::default(),
             redactor: Redactor::default(),
             data_keys: Flights::default(),
             state: Mutex::default(),
@@ -85,6 +88,13 @@ impl Session {
         let Some(file) = self.parse(name, bytes).await.map_err(damaged(name))? else {
             return Ok(None);
         };
+        if self.0.scope.no_decrypt {
+            let text =
+                self.0
+                    .placeholders
+                    .write(name, &file, form == Form::Values, &self.0.redactor);
+            return Ok(Some(text.map_err(damaged(name))?.into()));
+        }
         let write = move |decrypted: &Decrypted| match form {
             Form::Values => decrypted.values(),
             Form::Native => decrypted.native(),
@@ -118,6 +128,11 @@ impl Session {
         self.0.redactor.clone()
     }
 
+    /// What stands in for encrypted values, if the request is to use no key.
+    pub fn placeholders(&self) -> &Placeholders {
+        &self.0.placeholders
+    }
+
     /// The files decrypted so far, by name.
     pub fn opened(&self) -> Vec<Opened> {
         self.state().opened.iter().cloned().collect()
@@ -145,6 +160,9 @@ impl Session {
     }
 
     async fn data_key(&self, metadata: &Metadata) -> Result<Arc<Unlocked>, Locked> {
+        if self.0.scope.no_decrypt {
+            return Err(Locked::withheld());
+        }
         let keys = (metadata.threshold, metadata.groups.clone());
         let unlock = async { self.0.keys.unlock(&self.0.scope, metadata).boxed().await };
         self.0.data_keys.once(keys, unlock).await
@@ -162,6 +180,7 @@ impl Session {
                 metrics::refusal("policy");
                 self.audit(name, key, "decryption refused");
             }
+            self.0.placeholders.fall_short();
             let file = name.to_owned();
             Error::Keys { file, cause }
         })

@@ -60,7 +60,7 @@ pub async fn check_environment(
     if described.status.success() && !described.stdout.trim_ascii().is_empty() {
         return Ok(());
     }
-    Err(Error::Input(format!(
+    Err(Error::Absent(format!(
         "the helmfile defines no environment {name:?}; correct the environment parameter, or add it under `environments:`"
     )))
 }
@@ -101,7 +101,7 @@ pub async fn check_selectors(
         return Ok(());
     }
     let selectors: Vec<&str> = doubtful.into_iter().map(String::as_str).collect();
-    Err(Error::Input(format!(
+    Err(Error::Absent(format!(
         "no release matches the selector \"{}\" in environment {:?}; correct it, or remove it from selectors",
         selectors.join("\" or \""),
         line.environment.as_deref().unwrap_or("default")

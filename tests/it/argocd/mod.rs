@@ -5,6 +5,7 @@ mod harness;
 mod image_updater;
 mod plugin_servers;
 mod projects;
+mod review;
 mod stack;
 mod sync_options;
 mod syncing;
@@ -32,6 +33,8 @@ const SCENARIOS: &[Scenario] = scenarios![
     image_updater::plugin_env_reaches_one_release,
     image_updater::helmvalues_reaches_a_release,
     image_updater::native_helm_keeps_the_default_write_back,
+    review::generated_applications_are_argo_cds,
+    review::every_app_of_a_monorepo_renders_as_in_argo_cd,
     sync_options::needs_become_waves,
     sync_options::a_large_crd_is_applied_server_side,
 ];

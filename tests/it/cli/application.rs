@@ -216,8 +216,8 @@ fn what_cannot_be_rendered_says_why() {
             "parameters[0].value is unknown",
         ),
         (
-            with("{path: web, kustomize: {}}"),
-            "renders a `kustomize:` source itself",
+            with("{path: web, kustomize: {prefix: a}}"),
+            "kustomize.prefix is unknown",
         ),
         (
             with("{path: web, helm: {fileParameters: [{name: a}]}}"),

@@ -1,10 +1,13 @@
 //! The local commands: `render`, `diff` and `check`.
 
 mod application;
+mod apps;
 mod check;
 mod diff;
 mod go_parser;
+mod keyless;
 mod render;
+mod review;
 mod terminal;
 
 use std::collections::BTreeMap;
