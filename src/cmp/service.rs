@@ -143,10 +143,17 @@ impl Plugin {
                 ask_pass: Some(super::ask_pass),
                 ..Request::default()
             };
-            let watch = workspace.watch().clone();
+            let (watch, files) = (workspace.watch().clone(), Arc::downgrade(&workspace));
             // In a task of its own, neither a panic nor a blocked thread can hold up the answer.
             let task = tokio::spawn(act(self.renderer.clone(), request, workspace));
-            let has_room = || self.has_room_for(limits.repository_size);
+            let has_room = || {
+                let has_room = self.has_room_for(limits.repository_size);
+                // Without a turn, only the volume bounds its files. `Workspace::check` reports a fault.
+                if let Some(workspace) = files.upgrade().filter(|_| has_room) {
+                    tokio::task::spawn_blocking(move || workspace.complete());
+                }
+                has_room
+            };
             tokio::select! {
                 ended = AbortOnDropHandle::new(task) => ended?,
                 never = turn.yield_if_stalled(limits.queued_requests, (&progress, &watch), has_room) => match never {},

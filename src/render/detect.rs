@@ -52,10 +52,10 @@ pub fn source(
         .into_iter()
         .filter_map(|name| name.into_string().ok())
         .find(|name| {
-            let name = name.to_lowercase();
-            ["helmfile", "chart.y", "kustomization.y"]
-                .iter()
-                .any(|start| name.starts_with(start))
+            let lower = name.to_lowercase();
+            let starts = ["helmfile", "chart.y", "kustomization.y"];
+            starts.iter().any(|start| lower.starts_with(start))
+                || may_be_helmfile(tree, &dir.join(name))
         });
     let advice = match near {
         // Its manifests would be missing from the answer, and so be pruned.
@@ -73,6 +73,15 @@ pub fn source(
         "found no helmfile.yaml, helmfile.yaml.gotmpl, helmfile.d or Chart.yaml in {shown}, and no \
          kustomization or encrypted manifest; {advice}"
     )))
+}
+
+/// This only keeps a directory from being detected, so a wrong guess costs the kind parameter.
+fn may_be_helmfile(tree: &Tree, path: &Path) -> bool {
+    let starts_list = |line: &str| line.starts_with("releases:") || line.starts_with("helmfiles:");
+    let has_list = |bytes: Vec<u8>| crate::text::decode(&bytes).lines().any(starts_list);
+    path.extension()
+        .is_some_and(|end| end == "yaml" || end == "yml" || end == "gotmpl")
+        && tree.read(path, MAX_VALUE_FILE, "").is_ok_and(has_list)
 }
 
 /// A helmfile or a chart, which come before the other kinds.

@@ -9,7 +9,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use super::encrypted::Encrypted;
+use super::encrypted::{Encrypted, is_only_metadata};
 use super::{Context, Outputs};
 use crate::manifest::{self, Origin};
 use crate::request::{Error, Parameters, Target};
@@ -55,7 +55,9 @@ pub(super) async fn render(context: &Context<'_>) -> Result<Outputs, Error> {
         let labelled = Zeroizing::new(manifest::from_source(name, &text));
         Ok((Origin::default(), Arc::new(labelled)))
     };
-    opened.iter().map(output).collect()
+    // sops encrypts comments, and with them the marker.
+    let is_wanted = |(_, bytes): &&(String, Bytes)| !text::decode(bytes).contains(SKIP_MARKER);
+    opened.iter().filter(is_wanted).map(output).collect()
 }
 
 struct File {
@@ -129,6 +131,7 @@ fn has_objects(path: &Path, bytes: &[u8]) -> Result<bool, String> {
                 objects += 1;
                 continue;
             }
+            Ok(root) if is_only_metadata(&root) => continue,
             Ok(_) => format!("document {} has no kind", objects + 1),
             Err(cause) => cause,
         };

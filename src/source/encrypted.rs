@@ -14,6 +14,7 @@ use crate::text;
 pub struct Encrypted {
     name: String,
     parts: Vec<Part>,
+    has_manifests: bool,
 }
 
 /// Documents that sops encrypted together, or plain ones.
@@ -28,7 +29,11 @@ impl Encrypted {
     pub fn whole(name: String, bytes: Bytes) -> Self {
         let kept = Vec::new();
         let parts = vec![Part { bytes, kept }];
-        Self { name, parts }
+        Self {
+            name,
+            parts,
+            has_manifests: false,
+        }
     }
 
     /// A file of manifests. Custom resources with their own `sops` block stay as committed, if
@@ -36,7 +41,11 @@ impl Encrypted {
     pub fn manifests(name: String, bytes: Bytes, keeps: impl Fn(&str) -> bool) -> Self {
         let parts = parts(&bytes, keeps);
         match parts {
-            Some(parts) => Self { name, parts },
+            Some(parts) => Self {
+                name,
+                parts,
+                has_manifests: true,
+            },
             // The decryption says best what is wrong with it.
             None => Self::whole(name, bytes),
         }
@@ -67,11 +76,34 @@ impl Encrypted {
             if part.kept.is_empty() {
                 plaintext = loader.open(name, &part.bytes, Form::Native).await?;
             }
+            if self.has_manifests {
+                plaintext = plaintext.map(|it| without_empty(&it));
+            }
             decrypted |= plaintext.is_some();
             texts.push(plaintext.unwrap_or_else(|| part.bytes.clone()));
         }
         Ok(decrypted.then(|| Bytes::from_owner(Zeroizing::new(texts.join(&b"---\n"[..])))))
     }
+}
+
+/// Whether sops has made it of an empty document, such as the one after a last `---`.
+pub fn is_only_metadata(root: &Node) -> bool {
+    matches!(root.entries(), [(key, _)] if key.text() == "sops")
+}
+
+/// sops prints such a document as `{}`, which is no manifest.
+fn without_empty(plaintext: &Bytes) -> Bytes {
+    let text = text::decode(plaintext);
+    let documents = manifest::documents(&text);
+    let is_empty = |root: &Node| root.is_mapping() && root.entries().is_empty();
+    let rest = documents
+        .iter()
+        .filter(|it| !it.1.as_ref().is_ok_and(is_empty));
+    let rest: Vec<&str> = rest.map(|it| it.0).collect();
+    if rest.len() == documents.len() {
+        return plaintext.clone();
+    }
+    Bytes::from_owner(Zeroizing::new(rest.join("---\n").into_bytes()))
 }
 
 /// Files that were encrypted one by one and then joined have a MAC each.
@@ -96,7 +128,8 @@ fn parts(bytes: &Bytes, keeps: impl Fn(&str) -> bool) -> Option<Vec<Part>> {
         if !joined.ends_with('\n') {
             joined.push('\n');
         }
-        let kept: Option<Vec<_>> = group.iter().map(|(_, root)| kept_kind(root)).collect();
+        let objects = group.iter().filter(|(_, root)| !is_only_metadata(root));
+        let kept: Option<Vec<_>> = objects.map(|(_, root)| kept_kind(root)).collect();
         parts.push(Part {
             bytes: joined.into(),
             kept: kept.unwrap_or_default(),

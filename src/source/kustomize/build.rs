@@ -47,16 +47,17 @@ impl Build {
     }
 
     /// Of a helmfile's release. `None` if kustomize can read it as committed, with whatever plugins
-    /// and paths. With `allow-ciphertext`, a release deploys its SOPS files as they are.
+    /// and paths. With `only_ksops`, other SOPS files stay as they are.
     pub async fn of_release(
         target: &Arc<Target>,
         loader: &Loader,
         dir: &Path,
+        only_ksops: bool,
     ) -> Result<Option<Self>, Error> {
         let start = Start {
             dir: dir.to_owned(),
             boundary: target.tree().root().to_owned(),
-            only_ksops: *target.parameters.allow_ciphertext,
+            only_ksops,
         };
         let mut build = Self::read(target, loader, start).await?;
         // The broker decrypts a chart's values by itself, where no copy can be made.

@@ -59,10 +59,16 @@ pub(super) async fn render(context: &Context<'_>, with_helm: WithHelm) -> Result
     {
         return Ok(vec![(Origin::default(), text)]);
     }
-    let opened = loader.secrets.opened().len();
+    let noted = || {
+        (
+            loader.secrets.opened().len(),
+            target.scope.warnings.all().len(),
+        )
+    };
+    let before = noted();
     let text = kustomize.run(with_helm).await?;
-    // A hit would not check the policy for a file that only helm's call brought to light.
-    if let Some(key) = key.filter(|_| loader.secrets.opened().len() == opened) {
+    // A hit would miss the policy for a file, and any warning, that only the run brought to light.
+    if let Some(key) = key.filter(|_| noted() == before) {
         releases.keep(&target.scope, key, text.clone()).await;
     }
     Ok(vec![(Origin::default(), text)])

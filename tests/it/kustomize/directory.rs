@@ -3,6 +3,17 @@
 use super::*;
 
 #[test]
+fn a_last_separator_is_no_manifest_and_opens_nothing_for_an_operator() {
+    let twins = Twins::new();
+    twins
+        .sealed("app/s.yaml", &format!("{}---\n", secret("s", "hunter2")))
+        .sealed("operated/s.yaml", &format!("{SOPS_SECRET}---\n"))
+        .write("operated/kustomization.yaml", "resources: [s.yaml]\n");
+    assert_eq!(twins.render("app").unwrap().names(), ["Secret/s"]);
+    fails(twins.render("operated"), &["s.yaml"]);
+}
+
+#[test]
 fn recurse_include_and_exclude_select_what_native_directory_selects() {
     let twins = Twins::new();
     let operated = AgeKey::new().encrypt_with("s.json", r#"{"apiVersion": "isindir.github.com/v1alpha3", "kind": "SopsSecret", "metadata": {"name": "operated"}, "spec": {"a": "b"}}"#, &["--encrypted-regex", "^spec$"]);
@@ -17,6 +28,7 @@ fn recurse_include_and_exclude_select_what_native_directory_selects() {
         .write("app/.sops.yaml", "creation_rules: []\n")
         .write("app/template.yaml", "{{ not: [yaml\n")
         .write("app/skipped.yaml", &format!("# +argocd:skip-file-rendering\n{}", config_map("skipped")))
+        .encrypted("app/skipped-too.yaml", &format!("# +argocd:skip-file-rendering\n{}", secret("skipped", "third-secret")))
         .write("app/notes.txt", &config_map("notes"))
         .write("app/UPPER.YAML", &config_map("upper"))
         .write("other/g.yaml", &config_map("g"));
@@ -73,6 +85,10 @@ fn a_directory_needs_an_encrypted_manifest_or_the_kind_parameter() {
     let render = |app: App| twins.sidecar.generate(&app);
     fails(twins.render("plain"), &["found no", "encrypted manifest"]);
     fails(twins.render("typo"), &["rename Kustomization.yaml"]);
+    twins
+        .sealed("named/s.yaml", &secret("s", "hunter2"))
+        .write("named/deploy.yaml", "releases: [{name: a, chart: ./c}]\n");
+    fails(twins.render("named"), &["deploy.yaml", "file parameter"]);
     let chosen = |path| twins.app(path).param("kind", "Directory");
     assert_eq!(render(chosen("plain")).unwrap().names(), ["ConfigMap/a"]);
     assert_eq!(

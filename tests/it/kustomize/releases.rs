@@ -33,6 +33,20 @@ fn twins() -> Twins {
 }
 
 #[test]
+fn strict_refuses_a_warning_at_every_render() {
+    let twins = Twins::new();
+    twins
+        .write("app/helmfile.yaml", "releases: [{name: k, chart: ./k}]\n")
+        .write("app/k/kustomization.yaml", "resources: [c.yaml, s.yaml]\n")
+        .write("app/k/c.yaml", &config_map("c"))
+        .write("app/k/s.yaml", "");
+    let app = twins.app("app").param("strict", "true");
+    for _ in 0..2 {
+        fails(twins.sidecar.generate(&app), &["s.yaml is empty"]);
+    }
+}
+
+#[test]
 fn they_give_what_helmfile_gives_for_the_plaintext() {
     let twins = twins();
     let ours = twins.render("app").unwrap();
@@ -150,4 +164,25 @@ fn later_commits_get_a_releases_new_secrets_and_the_policy_of_the_day() {
         let refusal = crate::support::wait_for("the refusal", || password().err());
         assert_has(&refusal, &["cannot decrypt", file]);
     }
+}
+
+#[test]
+fn a_secret_that_the_overlay_deletes_needs_no_key() {
+    let twins = Twins::new();
+    let flags = ["--encrypted-regex", "^stringData$"];
+    let foreign = AgeKey::new().encrypt_with("s.yaml", &secret("s", "hunter2"), &flags);
+    let both = "resources: [c.yaml, s.yaml]\n";
+    twins
+        .write("app/helmfile.yaml", "releases: [{name: k, chart: ./k}]\n")
+        .write("app/k/kustomization.yaml", both)
+        .write("app/k/c.yaml", &config_map("c"))
+        .write("app/k/s.yaml", &foreign)
+        .write(
+            "app/k/p.yaml",
+            "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n$patch: delete\n",
+        );
+    fails(twins.render("app"), &["cannot decrypt"]);
+    let patched = format!("{both}patches: [{{path: p.yaml}}]\n");
+    twins.write("app/k/kustomization.yaml", &patched);
+    assert_eq!(twins.render("app").unwrap().names(), ["ConfigMap/c"]);
 }

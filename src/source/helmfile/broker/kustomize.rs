@@ -1,15 +1,16 @@
 //! Decrypts the kustomization or the directory of manifests that is a release's chart.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures::future::join_all;
 
 use super::{Answer, Broker, Caller, Error};
 use crate::chart::ChartFiles;
-use crate::process::Command;
+use crate::manifest::{self, Options, Origin};
+use crate::process::{Command, Output};
 use crate::sops;
 use crate::source::encrypted::Encrypted;
-use crate::source::kustomize::Build;
+use crate::source::kustomize::{Build, Run};
 
 /// Where chartify has kustomize write a release's manifests, below the chart that it makes.
 const BUILT: &str = "templates/kustomized.yaml";
@@ -36,11 +37,41 @@ impl Broker {
             return Ok(untouched);
         }
         let dir = self.resolve(caller, dir)?;
-        let Some(build) = Build::of_release(target, &self.loader, &dir).await? else {
-            return Ok(untouched);
+        let read = |only_ksops| Build::of_release(target, &self.loader, &dir, only_ksops);
+        let build = match read(*target.parameters.allow_ciphertext).await {
+            Ok(Some(build)) => build,
+            Ok(None) => return Ok(untouched),
+            // An overlay may delete or replace a base's secret, and then needs no key for it.
+            Err(error @ Error::Secrets(_)) => {
+                if !matches!(read(true).await, Ok(None)) {
+                    return Err(error);
+                }
+                let run = Run {
+                    args: args.to_vec(),
+                    variables: Vec::new(),
+                };
+                let output = self.run_kustomize(caller, program, run).await?;
+                let is_clear = output.status.success()
+                    && target
+                        .read(&built)
+                        .is_ok_and(|bytes| has_only_plain_objects(&bytes));
+                return is_clear.then_some(Answer::DONE).ok_or(error);
+            }
+            Err(error) => return Err(error),
         };
         let copy = build.write().await?;
         let run = build.run(flags, &copy, &dir)?;
+        let output = self.run_kustomize(caller, program, run).await?;
+        Ok(Answer::Print(build.outcome(output, &copy)?.into()))
+    }
+
+    async fn run_kustomize(
+        &self,
+        caller: &Caller,
+        program: PathBuf,
+        run: Run,
+    ) -> Result<Output, Error> {
+        let target = &self.target;
         let own = run.variables.iter().map(|(name, it)| (*name, it.as_str()));
         let command = Command {
             program,
@@ -52,8 +83,7 @@ impl Broker {
             watch: Some(target.workspace.watch().clone()),
             ..Command::default()
         };
-        let output = self.programs.spawner.run(command).await?;
-        Ok(Answer::Print(build.outcome(output, &copy)?.into()))
+        Ok(self.programs.spawner.run(command).await?)
     }
 
     /// chartify makes a chart of a directory by giving each file a template that only includes it.
@@ -84,4 +114,9 @@ impl Broker {
         }
         Ok(())
     }
+}
+
+fn has_only_plain_objects(bytes: &[u8]) -> bool {
+    let text = crate::text::decode(bytes);
+    manifest::finish(&[(Origin::default(), &*text)], &Options::default()).is_ok()
 }

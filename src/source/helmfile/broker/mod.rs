@@ -259,9 +259,18 @@ impl Broker {
         }
         let answer = match args.split_first() {
             Some((first, args)) if first == call::KUSTOMIZE_COMMAND => {
+                let warnings = &self.target.scope.warnings;
+                let warned = warnings.all().len();
                 let answer = Box::pin(self.kustomize(&caller, args)).await;
+                // A replay would not give it again, and so pass under `strict`.
+                if warnings.all().len() != warned {
+                    self.spoil_tape("has a kustomization with a warning");
+                }
                 // The real kustomize is watched like helmfile, so its calls need no tape.
-                if !matches!(answer, Ok(Answer::Become(..))) {
+                // Which calls are passed over follows from the plan, which a recording holds.
+                if !matches!(answer, Ok(Answer::Become(..)))
+                    && !self.would_move_objects(&caller, args)
+                {
                     self.spoil_tape("has a kustomization with encrypted files");
                 }
                 answer
