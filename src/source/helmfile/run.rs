@@ -11,7 +11,7 @@ use super::recording::Recorder;
 use super::{matching, stderr};
 use crate::process::{Observation, Output, Use};
 use crate::request::{Error, Target};
-use crate::task::blocking;
+use crate::task::{blocking, lock};
 use crate::workspace::Journal;
 
 /// One request's helmfile.
@@ -21,7 +21,7 @@ pub struct Runner<'a> {
     pub line: &'a CommandLine,
     pub recorder: Recorder<'a>,
     plan: Plan,
-    /// Only if more than one run may be needed.
+    /// Unwatched, only if more than one run is expected.
     journal: Option<(Arc<Journal>, Observation)>,
     runs: AtomicUsize,
 }
@@ -55,10 +55,16 @@ impl<'a> Runner<'a> {
         may_repeat: bool,
     ) -> Result<Self, Error> {
         let (environment, broker) = (recorder.environment, recorder.broker);
-        let journal = match may_repeat {
+        // The gateway may ask for any run to be repeated. Watched, a journal costs next to nothing.
+        let is_watched =
+            environment.programs.spawner.watches() && environment.watch.opened().is_some();
+        let journal = match may_repeat || is_watched {
             true => Some(journal(environment).await?),
             false => None,
         };
+        // Unwatched, taking a run back would also take back the edit that it runs under.
+        let kept = journal.as_ref().filter(|_| is_watched);
+        *lock(&broker.journal) = kept.map(|(journal, _)| journal.clone());
         Ok(Self {
             environment,
             broker,

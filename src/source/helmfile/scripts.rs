@@ -81,6 +81,10 @@ fn script(target: &Target, file: &str) -> Result<Option<PathBuf>, Error> {
 }
 
 async fn source(target: &Target, environment: &mut Environment, path: &Path) -> Result<(), Error> {
+    // bash gets these from the gateway, not from the file.
+    let asking = environment
+        .gateway
+        .variables(&|name| environment.get(name).map(Into::into))?;
     let args = ["-c", SOURCE, "bash", &path.to_string_lossy()].map(str::to_owned);
     let stdout = bash(
         target,
@@ -103,7 +107,8 @@ async fn source(target: &Target, environment: &mut Environment, path: &Path) -> 
         .own
         .retain(|own, _| !is_shell_name(own) || entries.iter().any(|(name, _)| name == own));
     for (name, value) in entries {
-        if !SHELL_OWN.contains(&name) && environment.get(name) != Some(value) {
+        let is_gateways = asking.iter().any(|it| it.0 == name && it.1 == value);
+        if !is_gateways && !SHELL_OWN.contains(&name) && environment.get(name) != Some(value) {
             if variables::looks_secret(name) {
                 environment.redactor.add(value);
             }
@@ -130,9 +135,11 @@ async fn bash(
         .scope
         .progress
         .step(Phase::Helmfile, format!("bash {name}"));
-    let output = environment
-        .run(&environment.programs.tools.locate("bash")?, args, false)
-        .await?;
+    let program = environment.programs.tools.locate("bash")?;
+    let mut output = environment.run(&program, args.clone(), false).await?;
+    if environment.gateway.steps_aside() {
+        output = environment.run(&program, args, false).await?;
+    }
     if !output.status.success() {
         let said = stderr::last_lines(environment, &output);
         let said = format!("{name} ended with {}: {said}", output.status);

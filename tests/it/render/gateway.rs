@@ -40,6 +40,15 @@ pub fn role(name: &str) -> String {
 }
 
 #[test]
+fn an_env_file_does_not_make_the_gateways_variables_the_apps() {
+    let repo = helmfile_repo(&one_release(r#"values: [{greeting: '{{ env "A" }}'}]"#));
+    repo.write(".argo-cd-helmfile-env", "export A=hello\n");
+    let app = App::new(&repo, ".").param("strict", "true");
+    let objects = Sidecar::start().generate(&app).unwrap();
+    assert_eq!(objects.config("web", "greeting"), "hello");
+}
+
+#[test]
 fn a_resource_for_an_operator_keeps_its_recipient() {
     let (key, sidecar) = with_age();
     let values = r#"values: [{password: 'ref+sops://{{ env "STAGE" }}.yaml#/pw'}]"#;
@@ -416,6 +425,21 @@ fn the_endpoint_serves_only_what_is_listed() {
         audited(&sidecar, "decryption refused")[0]["file"],
         "foreign.bin"
     );
+}
+
+#[test]
+fn a_run_that_the_gateway_repeats_finds_nothing_that_the_first_left() {
+    let (key, sidecar) = with_age();
+    let repo = helmfile_repo(&one_release(
+        "values: [v.yaml.gotmpl, {password: 'ref+sops://s.json'}]\n\
+         hooks: [{events: [prepare], command: sh, args: [-c, 'printf x >>log']}]",
+    ));
+    let file = key.encrypt("s.json", r#"{"pw": "hunter2"}"#);
+    repo.write("s.json", format!("\u{feff}{file}"))
+        .write("log", "l")
+        .write("v.yaml.gotmpl", r#"greeting: {{ readFile "log" }}"#);
+    let objects = sidecar.generate(&App::new(&repo, ".")).unwrap();
+    assert_eq!(objects.config("web", "greeting"), "lx");
 }
 
 #[test]

@@ -382,6 +382,31 @@ fn the_destination_moves_no_object_and_selects_no_further_release() {
 }
 
 #[test]
+fn one_namespace_for_all_excuses_no_empty_read_and_fails_no_plain_text() {
+    let sidecar = Sidecar::start();
+    let inline = one_release("values: [{greeting: 'db.{{ .Namespace }}.svc'}]");
+    let repo = helmfile_repo(&format!("namespace: dest\n{inline}"));
+    fails(
+        sidecar.generate(&App::new(&repo, ".")),
+        &["reads .Namespace"],
+    );
+
+    let repo = helmfile_repo(&format!(
+        "helmfiles: [all.yaml]\n{}",
+        one_release("values: [v.yaml]")
+    ));
+    repo.write(
+        "all.yaml",
+        "namespace: dest\nreleases: [{name: db, chart: ./chart}]",
+    )
+    .write(
+        "v.yaml",
+        "other: '{{.Name}}.{{.Namespace}}'\ngreeting: hi\n",
+    );
+    assert_eq!(greeting(&sidecar, &App::new(&repo, ".")), "hi");
+}
+
+#[test]
 fn a_helmfile_with_one_namespace_for_all_keeps_it() {
     let repo = helmfile_repo(&format!(
         "namespace: all\n{}",
@@ -390,6 +415,23 @@ fn a_helmfile_with_one_namespace_for_all_keeps_it() {
     repo.write("v.yaml.gotmpl", "greeting: {{ .Namespace }}");
     let app = App::new(&repo, ".").param("strict", "true");
     assert_eq!(greeting(&Sidecar::start(), &app), "all");
+}
+
+#[test]
+fn a_nested_selector_neither_loses_nor_gains_a_release() {
+    let sidecar = Sidecar::start();
+    for selector in ["namespace=data", "namespace=dest"] {
+        let repo = helmfile_repo(&format!(
+            "helmfiles: [{{path: shared.yaml, selectors: [{selector}]}}]\n{}",
+            one_release("values: [{greeting: '{{ .Namespace }}'}]")
+        ));
+        let shared = format!("releases:\n{ELSEWHERE}- {{name: other, chart: ./chart}}\n");
+        repo.write("shared.yaml", shared);
+        fails(
+            sidecar.generate(&App::new(&repo, ".")),
+            &["matches other releases"],
+        );
+    }
 }
 
 #[test]

@@ -103,11 +103,8 @@ fn a_namespace_that_helmfile_cannot_be_asked_about() {
         one_release("values: [v.yaml.gotmpl]") + "- {name: web, namespace: data, chart: ./chart}\n";
     let repo = helmfile_repo(&twins);
     repo.write("v.yaml.gotmpl", "greeting: db.{{ .Release.Namespace }}.svc");
-    let app = App::new(&repo, ".");
-    warns(
-        &Sidecar::start(),
-        &app,
-        "namespace",
+    super::fails(
+        Sidecar::start().generate(&App::new(&repo, ".")),
         &["v.yaml.gotmpl:1", "force-namespace"],
     );
 }

@@ -37,8 +37,9 @@ use crate::request::{Error, Target};
 use crate::secrets::Presented;
 use crate::source::templater::Templater;
 use crate::source::{Context, Programs};
-use crate::task::lock;
+use crate::task::{blocking, lock};
 use crate::telemetry::metrics;
+use crate::workspace::Journal;
 use caller::Caller;
 
 /// Given to helmfile as `--args`, which reaches its own last `helm template` of each release and no
@@ -73,6 +74,8 @@ pub struct Broker {
     output: Arc<AtomicUsize>,
     prefetch: decrypt::Prefetch,
     ledger: Mutex<Ledger>,
+    /// What takes back a run that has to be repeated.
+    pub journal: Mutex<Option<Arc<Journal>>>,
     tape: Mutex<Option<Tape>>,
     declarations: aliases::Declarations,
     /// Charts outside the tree, each with the copy in which its dependencies were built.
@@ -131,6 +134,7 @@ impl Broker {
             output: Arc::default(),
             prefetch: decrypt::Prefetch::default(),
             ledger: Mutex::default(),
+            journal: Mutex::default(),
             tape: Mutex::default(),
             declarations: aliases::Declarations::default(),
             copies: Mutex::default(),
@@ -167,19 +171,47 @@ impl Broker {
         whole_stderr: bool,
     ) -> Result<Output, Error> {
         let mark = self.mark();
-        let holds_keys = self
-            .gateway
-            .is_bypassed(&|name| environment.get(name).map(Into::into));
         loop {
+            let holds_keys = self
+                .gateway
+                .is_bypassed(&|name| environment.get(name).map(Into::into));
             let output = environment.helmfile(args.clone(), whole_stderr).await?;
             self.gateway.settle(holds_keys).await;
             let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
-            if output.status.success() || !Box::pin(self.gateway.mend(&stderr)).await? {
+            // A hook may have swallowed the refusal, so even a run that succeeded is repeated.
+            if !self.gateway.steps_aside()
+                && (output.status.success() || !Box::pin(self.gateway.mend(&stderr)).await?)
+            {
                 return Ok(output);
             }
             self.spoil_tape("needs a second run to open a file");
             self.rewind(&mark);
+            // What an earlier helmfile of this run wrote has to stay.
+            if mark.jobs == 0 {
+                self.take_back().await?;
+            }
         }
+    }
+
+    /// Undoes what the hooks of a failed run wrote, and keeps what the gateway has mended.
+    async fn take_back(&self) -> Result<(), Error> {
+        let Some(journal) = lock(&self.journal).clone() else {
+            return Ok(());
+        };
+        let mut mended = Vec::new();
+        for path in self.gateway.stand_ins() {
+            mended.push((self.target.read(&path)?, path));
+        }
+        let undone = blocking(move || journal.undo()).await;
+        undone.map_err(|cause| Error::Io("take back what helmfile's hooks wrote", cause))?;
+        for (bytes, path) in mended {
+            // A file that a hook made is gone, and the hook makes it again.
+            if self.target.read(&path).is_ok() {
+                self.target.tree().remove_file(&path)?;
+                self.target.tree().write(&path, &bytes)?;
+            }
+        }
+        Ok(())
     }
 
     /// How far the calls have got.

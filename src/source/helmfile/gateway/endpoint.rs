@@ -96,7 +96,11 @@ async fn receive(
         metrics::refusal("peer");
         return call.refused("this call does not belong to the request");
     };
-    match Box::pin(gateway.answer(&call)).await {
+    let answer = Box::pin(gateway.answer(&call)).await;
+    if !matches!(answer, Ok(Some(_))) && !call.access_key.starts_with(ACCESS_KEY) {
+        lock(&gateway.state).met_stranger = true;
+    }
+    match answer {
         Ok(Some(answer)) if call.target.is_empty() => reply(StatusCode::OK, "text/xml", answer),
         Ok(Some(answer)) => reply(StatusCode::OK, JSON, answer),
         Ok(None) => call.refused("Tiphys gives no data key for this ciphertext"),

@@ -54,6 +54,11 @@ impl Gateway {
         Ok(is_mended)
     }
 
+    /// The files that have been replaced.
+    pub fn stand_ins(&self) -> Vec<PathBuf> {
+        lock(&self.state).stood_in.iter().cloned().collect()
+    }
+
     /// For when the files are as committed again.
     pub fn forget_stand_ins(&self) {
         lock(&self.state).stood_in.clear();

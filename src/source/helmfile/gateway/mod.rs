@@ -53,6 +53,8 @@ pub struct Gateway {
 #[derive(Default)]
 struct Dealings {
     credentials: Credentials,
+    /// Whether a call was refused that a program had signed with credentials of its own, or not at all.
+    met_stranger: bool,
     answered: Vec<Answered>,
     /// Whether helmfile was told something that `answered` does not hold.
     unrepeatable: bool,

@@ -134,6 +134,19 @@ impl Gateway {
         }
     }
 
+    /// Whether the last program has to run again, because something in it has credentials of its
+    /// own and was kept from AWS. From then on the gateway plays no AWS.
+    pub fn steps_aside(&self) -> bool {
+        let mut state = lock(&self.state);
+        let is_in_the_way = state.met_stranger
+            && state.credentials == Credentials::Withheld
+            && !self.lists_secrets();
+        if is_in_the_way {
+            state.faults.clear();
+        }
+        is_in_the_way
+    }
+
     /// Whether helmfile may hold keys of its own.
     pub fn is_bypassed(&self, given: Given) -> bool {
         !self.sandboxed
@@ -156,11 +169,12 @@ impl Gateway {
 
     fn credentials(&self, given: Given) -> Credentials {
         let granted = self.target.scope.policy.aws_credentials;
+        let met_stranger = lock(&self.state).met_stranger;
         if self.lists_secrets() && !granted {
             Credentials::Withheld
         } else if granted || !self.sandboxed {
             Credentials::Shared(given("AWS_ACCESS_KEY_ID"))
-        } else if IDENTITY.iter().any(|name| given(name).is_some()) {
+        } else if met_stranger || IDENTITY.iter().any(|name| given(name).is_some()) {
             Credentials::Foreign
         } else {
             Credentials::Withheld

@@ -11,8 +11,8 @@ mod states;
 use std::path::Path;
 
 use super::command::Choice;
-use super::mentions;
 use super::run::{Run, Runner, Variant};
+use super::{described, mentions};
 use crate::request::Error;
 use compare::{Comparison, Method};
 use states::{Declared, States};
@@ -88,7 +88,17 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Whether only the plain run tells which releases there are.
+    async fn selects_by_namespace(&mut self) -> Result<bool, Error> {
+        let runner = self.runner;
+        let states = self.states().await?;
+        Ok(states.is_some_and(|it| it.select_by_namespace(runner)))
+    }
+
     async fn without_plain_run(&mut self) -> Result<Option<Run>, Error> {
+        if self.selects_by_namespace().await? {
+            return Ok(None);
+        }
         let reads_namespace = self.states().await?.is_some_and(|it| it.reads_namespace);
         match self.declared().await? {
             Some(declared) if reads_namespace || declared.iter().any(has_none) => {
@@ -100,7 +110,9 @@ impl Search<'_> {
 
     /// The empty namespace may be why the plain run failed.
     async fn after_failure(mut self, error: Error) -> Result<Run, Error> {
-        let declared = match self.runner.line.selects_by_namespace() {
+        let selects =
+            self.runner.line.selects_by_namespace() || self.selects_by_namespace().await?;
+        let declared = match selects {
             true => None,
             false => self.declared().await?,
         };
@@ -140,11 +152,24 @@ impl Search<'_> {
             // The flag would change what such a selector matches.
             self.choice.selectors = Some(line.narrowed(as_run.iter().map(|it| &*it.name)));
         }
+        let selects = self.selects_by_namespace().await?;
         let declared = match self.states().await? {
-            Some(states) if states.reads_namespace => self.declared().await?,
+            Some(states) if states.reads_namespace || selects => self.declared().await?,
             _ => None,
         };
         let declared = declared.unwrap_or_else(|| as_run.clone());
+        let names = |all: &[Declared]| {
+            let mut names: Vec<_> = all.iter().map(|it| it.name.clone()).collect();
+            names.sort();
+            names
+        };
+        if selects && names(&declared) != names(&as_run) {
+            return Err(Error::Input(format!(
+                "{}, but with the destination a selector under `helmfiles:` matches other releases; select by name \
+                 or label there. {CHOICE}",
+                self.places()
+            )));
+        }
         if let Some(run) = self.with_destination(&declared).await? {
             return Ok(run);
         }
@@ -156,20 +181,20 @@ impl Search<'_> {
             None => Ok(false),
         };
         let (places, has_default) = (self.places(), as_run.iter().any(has_none));
-        match (differs, self.doubt(&declared)) {
-            (Ok(false), _) => Ok(plain),
-            // There, helmfile fills in both fields itself.
-            (Err(why), _) if !has_default && why.to_string().contains(HAS_OWN_OVERRIDE) => {
-                Ok(plain)
+        let is_harmless = match &differs {
+            Ok(differs) => !differs,
+            Err(_) if self.is_only_passed_on(&plain) => true,
+            Err(why) if !has_default && why.to_string().contains(HAS_OWN_OVERRIDE) => {
+                !concerns_all || self.helmfile_fills_in().await?
             }
+            Err(_) => false,
+        };
+        match (differs, self.doubt(&declared)) {
+            _ if is_harmless => Ok(plain),
             (Ok(true), Some(doubt)) => Err(Error::Input(format!(
                 "{places}, which is empty, and {doubt}. {CHOICE}"
             ))),
-            (Err(why), Some(_)) => {
-                self.warn(&why.to_string());
-                Ok(plain)
-            }
-            (differs, None) => {
+            (differs, _) => {
                 let why = self.refusal.or(differs.err());
                 Err(Error::Input(format!(
                     "{places}, but helmfile cannot be given the destination. {CHOICE}\n{}",
@@ -197,6 +222,32 @@ impl Search<'_> {
             return Ok(differs);
         }
         comparison.differs(Method::Build).await
+    }
+
+    /// Whether each file with a mention has reached helm as it is written, and so was not rendered.
+    fn is_only_passed_on(&self, plain: &Run) -> bool {
+        self.runner.broker.reading.places().iter().all(|place| {
+            let bytes = self.runner.target().read(place.file.as_ref());
+            bytes.is_ok_and(|bytes| {
+                let text = String::from_utf8_lossy(&bytes);
+                plain.jobs.iter().any(|job| job.summary.contains(&*text))
+            })
+        })
+    }
+
+    /// A `namespace:` for a whole state file fills in `.Namespace` for its releases' templates, but
+    /// neither for the file's own text nor for another state file.
+    async fn helmfile_fills_in(&self) -> Result<bool, Error> {
+        let (runner, target) = (self.runner, self.runner.target());
+        runner.start_afresh().await?;
+        for state in described::build(runner, &[], &Choice::default()).await? {
+            let text = target.read(&described::located(target, &state.source)?)?;
+            let reads_it = mentions::find(&text).iter().any(|it| !it.of_release);
+            if reads_it || state.namespace.is_empty() && !state.releases.is_empty() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The run with `--namespace`, if that moves no release and helmfile takes it.
@@ -261,13 +312,6 @@ impl Search<'_> {
         let more = places.len().checked_sub(MAX_PLACES + 1);
         let more = more.map(|more| format!("{} more", more + 1));
         named.chain(more).collect::<Vec<_>>().join(" or ")
-    }
-
-    fn warn(&self, why: &str) {
-        let places = self.places();
-        let message = format!("{places}, which may be empty. {CHOICE}. It cannot be told: {why}");
-        let scope = &self.runner.target().scope;
-        scope.warnings.add("namespace", message);
     }
 }
 

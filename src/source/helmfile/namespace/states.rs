@@ -134,6 +134,21 @@ impl States {
         }
     }
 
+    /// Whether one of them may select among a nested helmfile's releases by their namespace, so that
+    /// `--namespace` changes which there are.
+    pub fn select_by_namespace(&self, runner: &Runner<'_>) -> bool {
+        static TERM: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| crate::text::pattern(r#"[\s\[,"']namespace!?="#));
+        let mut texts = self
+            .files
+            .iter()
+            .filter_map(|it| runner.target().read(it).ok());
+        texts.any(|bytes| {
+            let text = crate::text::decode(&bytes);
+            text.contains("selectors") && TERM.is_match(&text)
+        })
+    }
+
     /// The releases that `choice` renders.
     pub async fn declared(
         &self,
