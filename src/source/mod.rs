@@ -122,17 +122,6 @@ impl Detected {
 
     /// The text of each release.
     pub async fn render(&self, context: &Context<'_>) -> Result<Outputs, Error> {
-        let target = &context.target;
-        if *self == Self::Chart
-            && target.parameters.kind.is_none()
-            && let Some(file) = kustomize::default_file(target.tree(), &target.dir)
-        {
-            let file = target.tree().display(&target.dir.join(file));
-            target.scope.warnings.add(
-                "unused-kustomization",
-                format!("{file} is ignored, because Chart.yaml is beside it; set the kind parameter to chart or kustomize"),
-            );
-        }
         match self.kind() {
             SourceKind::Helmfile => helmfile::render(context).await,
             SourceKind::Chart => chart::render(context, helmfile::resolve_refs).await,
