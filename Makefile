@@ -31,7 +31,7 @@ tools:
 .PHONY: soak
 soak: tools
 	cargo build --locked --release
-	SOAK_BINARY=$(CURDIR)/target/release/tiphys cargo test --locked --test it sidecar::soak -- --ignored --nocapture --test-threads 1
+	TIPHYS_TEST_BINARY=$(CURDIR)/target/release/tiphys cargo test --locked --test it sidecar::soak -- --ignored --nocapture --test-threads 1
 
 # The shipped manifests on a real kubelet; needs root. TIPHYS_BINARY names a binary to use instead of building one.
 .PHONY: pod

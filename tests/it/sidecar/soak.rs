@@ -1,7 +1,6 @@
 //! Many mixed requests at once. `make soak` runs it.
 
 use std::fs;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -14,7 +13,7 @@ use super::memory::{
     RUNAWAY, aliases, assert_flat_over_revisions, large_crds, wait_for_heap_below,
 };
 use crate::support::http_server::HttpServer;
-use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, assert_has, plugin, tools};
+use crate::support::{AgeKey, App, Key, Objects, Repo, Sidecar, assert_has, plugin};
 
 const AT_ONCE: usize = 40;
 const ROUNDS: usize = 4;
@@ -24,10 +23,6 @@ const RUNS_A_SCRIPT: &str = "releases: []\n# {{ exec \"bash\" (list \"script.sh\
 /// `SOAK_DIVISOR` shortens a run.
 fn scaled(count: usize) -> usize {
     std::env::var("SOAK_DIVISOR").map_or(count, |divisor| count / divisor.parse::<usize>().unwrap())
-}
-
-fn binary() -> PathBuf {
-    std::env::var_os("SOAK_BINARY").map_or(tools::binary().into(), PathBuf::from)
 }
 
 /// A memory figure of `/proc/PID/status`.
@@ -142,7 +137,7 @@ fn nothing_grows_and_no_answer_is_wrong() {
     let archives = [repo.path(), large_crds().0.path()].map(plugin::archive);
     let archives = [&*archives[0], &*archives[1]];
     let stalled = HttpServer::listen(None, |_, _| None);
-    let sidecar = Sidecar::builder_for(binary())
+    let sidecar = Sidecar::builder()
         .envs(key.env())
         .env("TIPHYS_MEMORY_LIMIT", "1536Mi")
         .start();
@@ -195,6 +190,6 @@ fn nothing_grows_and_no_answer_is_wrong() {
 #[test]
 #[ignore = "takes minutes; run `make soak`"]
 fn memory_is_flat_over_50_000_revisions() {
-    let sidecar = Sidecar::builder_for(binary()).start();
+    let sidecar = Sidecar::builder().start();
     assert_flat_over_revisions(&sidecar, scaled(50_000), 3 << 10);
 }

@@ -1,6 +1,7 @@
 //! Where the pinned programs are. `scripts/tools` installs them.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// A version of helm.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,9 +63,13 @@ pub fn tool(name: &str) -> PathBuf {
     }
 }
 
-/// The binary under test.
+/// The binary under test. `TIPHYS_TEST_BINARY` names another, such as a release build for a long run.
 pub fn binary() -> &'static Path {
-    Path::new(env!("CARGO_BIN_EXE_tiphys"))
+    static CHOSEN: LazyLock<PathBuf> = LazyLock::new(|| {
+        let built = env!("CARGO_BIN_EXE_tiphys").into();
+        std::env::var_os("TIPHYS_TEST_BINARY").map_or(built, PathBuf::from)
+    });
+    &CHOSEN
 }
 
 /// A path in this checkout.
