@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::broker::OWN_CALL;
 use super::default_file;
 use super::environment::Environment;
 use super::reading::STATE_VALUES_DIR;
@@ -16,6 +15,10 @@ use crate::request::parameters::Chosen;
 use crate::request::values::Loader;
 use crate::request::{Error, Target};
 use crate::workspace::{Kind, PathError};
+
+/// Given to helmfile as `--args`, which reaches its own last `helm template` of each release and no
+/// call of chartify, kustomize, a hook or `exec`.
+pub const OWN_CALL: &str = "tiphys-own-call";
 
 /// helmfile's exit status when no release matched.
 pub const NO_MATCH: i32 = 3;

@@ -155,10 +155,6 @@ impl Environment {
         Ok((environment, listener))
     }
 
-    pub fn set_token(&mut self, token: &str) {
-        self.set(call::TOKEN_VARIABLE, token);
-    }
-
     pub fn set(&mut self, name: &str, value: &str) {
         self.fixed.insert(name.into(), value.into());
     }

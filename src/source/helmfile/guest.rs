@@ -5,12 +5,10 @@ use std::path::Path;
 use futures::future::BoxFuture;
 
 use super::broker::Broker;
-use super::environment::Environment;
 use crate::process::Output;
 use crate::request::Error;
 use crate::source::Context;
 use crate::source::kustomize::Run;
-use crate::source::templater::Templater;
 
 /// A [`WithHelm`](crate::source::kustomize::WithHelm).
 pub(in crate::source) fn with_helm<'a>(
@@ -19,17 +17,12 @@ pub(in crate::source) fn with_helm<'a>(
     run: Run,
 ) -> BoxFuture<'a, Result<Output, Error>> {
     Box::pin(async move {
-        let templater = Templater::new(context)?;
-        let (mut environment, listener) = Environment::prepare(context, templater.helm()).await?;
-        let broker = Broker::new(context, templater, &environment)?;
-        environment.set_token(broker.token());
+        let (broker, mut environment, listener) = Broker::open(context).await?;
         for (name, value) in &run.variables {
             environment.set(name, value);
         }
-        let output = tokio::select! {
-            output = environment.run(program, run.args, false) => output?,
-            Err(error) = broker.serve(listener) => return Err(error),
-        };
+        let work = environment.run(program, run.args, false);
+        let output = broker.serve(listener, work).await?;
         // kustomize ends at the first call that fails, and buries the cause in its command line.
         match broker.take_ledger().faults.pop() {
             Some(fault) if !output.status.success() => Err(fault),

@@ -33,7 +33,6 @@ pub(super) use refs::resolve_refs;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::templater::Templater;
 use super::{Context, Notes, Outputs};
 use crate::request::{Error, Overrides};
 use crate::task::lock;
@@ -57,14 +56,9 @@ pub fn default_file(tree: &Tree, dir: &Path) -> Option<&'static str> {
 }
 
 pub(super) async fn render(context: &Context<'_>) -> Result<Outputs, Error> {
-    let templater = Templater::new(context)?;
-    let (mut environment, listener) = Environment::prepare(context, templater.helm()).await?;
-    let broker = Broker::new(context, templater, &environment)?;
-    environment.set_token(broker.token());
-    tokio::select! {
-        outputs = Box::pin(template(context, &broker, environment)) => outputs,
-        Err(error) = broker.serve(listener) => Err(error),
-    }
+    let (broker, environment, listener) = Broker::open(context).await?;
+    let work = Box::pin(template(context, &broker, environment));
+    broker.serve(listener, work).await
 }
 
 async fn template(

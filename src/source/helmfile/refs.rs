@@ -13,7 +13,6 @@ use granit_parser::{Event, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
 use super::broker::Broker;
-use super::environment::Environment;
 use super::stderr;
 use crate::chart::Embedded;
 use crate::release::Input;
@@ -58,8 +57,8 @@ pub fn resolve_refs<'a>(
             && let Some(own) = order.added.pop_if(|_| has_own)
         {
             let (path, bytes) = (VALUES.into(), own.bytes);
-            let session = Templater::new(context)?;
-            order.chart = session
+            let templater = Templater::new(context)?;
+            order.chart = templater
                 .replace(chart.clone(), Embedded { path, bytes })
                 .await?;
         }
@@ -156,10 +155,9 @@ fn header(yaml: &str, gap: Range<usize>) -> usize {
 }
 
 async fn ask(context: &Context<'_>, questions: Map<String, Value>) -> Result<Value, Error> {
-    let (target, templater) = (&context.target, Templater::new(context)?);
-    let (mut environment, listener) = Environment::prepare(context, templater.helm()).await?;
-    let broker = Broker::new(context, templater, &environment)?;
-    environment.set_token(broker.token());
+    let target = &context.target;
+    let (broker, environment, listener) = Broker::open(context).await?;
+
     let questions = BASE64_STANDARD.encode(ascii(&questions.into()));
     let helmfile = format!(
         "values:\n- answer: {ANSWER}{{{{ \"{questions}\" | b64dec | fromYaml | expandSecretRefs | toJson | b64enc }}}}\n\
@@ -168,10 +166,8 @@ async fn ask(context: &Context<'_>, questions: Map<String, Value>) -> Result<Val
     let path = target.dir.join(HELMFILE);
     target.tree().write(&path, helmfile.as_bytes())?;
     let args = ["build", "--environment=default", "--file", HELMFILE];
-    let output = tokio::select! {
-        output = broker.run(&environment, args.map(Into::into).into(), false) => output?,
-        Err(error) = broker.serve(listener) => return Err(error),
-    };
+    let work = broker.run(&environment, args.map(Into::into).into(), false);
+    let output = broker.serve(listener, work).await?;
     if !output.status.success() {
         return Err(
             match stderr::explain(&environment, &output, broker.take_ledger()) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::broker::{Broker, Job, Plan};
+use super::broker::{Broker, Job, Plan, undo};
 use super::command::{Choice, CommandLine, DEBUG, NO_MATCH};
 use super::environment::Environment;
 use super::recording::Recorder;
@@ -91,9 +91,7 @@ impl<'a> Runner<'a> {
             return Ok(());
         };
         self.environment.gateway.forget_stand_ins();
-        let journal = journal.clone();
-        let undone = blocking(move || journal.undo()).await;
-        undone.map_err(|cause| Error::Io("take back what helmfile's hooks wrote", cause))
+        undo(journal.clone()).await
     }
 
     /// `helmfile template`.

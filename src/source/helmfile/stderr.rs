@@ -23,16 +23,16 @@ const ECHOES: [&str; 5] = [
 
 const MAX_LINES: usize = 20;
 
-pub fn explain(environment: &Environment, output: &Output, mut record: Ledger) -> Error {
+pub fn explain(environment: &Environment, output: &Output, mut ledger: Ledger) -> Error {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let report = final_report(&stderr);
     // Where helmfile only repeats the broker, the broker's words are the cause. Calls run in
     // parallel, so the choice among several must not depend on their order.
     let lost = report.is_some_and(|report| report.contains(ENVIRONMENT_SECRETS));
     let told = report.filter(|_| !lost).unwrap_or(&stderr);
-    let repeated = Broker::faults_in(told).filter(|number| *number < record.faults.len());
-    if let Some(number) = repeated.min_by_key(|number| record.faults[*number].to_string()) {
-        return record.faults.swap_remove(number);
+    let repeated = Broker::faults_in(told).filter(|number| *number < ledger.faults.len());
+    if let Some(number) = repeated.min_by_key(|number| ledger.faults[*number].to_string()) {
+        return ledger.faults.swap_remove(number);
     }
     let mut refusals = environment.gateway.take_faults();
     if !refusals.is_empty() && ECHOES.iter().any(|echo| told.contains(echo)) {
@@ -54,8 +54,8 @@ pub fn explain(environment: &Environment, output: &Output, mut record: Ledger) -
             last_lines(environment, output)
         ),
     };
-    record.faults.sort_by_cached_key(Error::to_string);
-    after(refusals.first().or(record.faults.first()), said)
+    ledger.faults.sort_by_cached_key(Error::to_string);
+    after(refusals.first().or(ledger.faults.first()), said)
 }
 
 /// A program may have swallowed the refusal that made it fail. That goes first, since an error is cut short.

@@ -9,13 +9,11 @@ use super::{Answer, Broker, Caller, Error, lock};
 use crate::helm::Invocation;
 use crate::process::Command;
 use crate::repositories;
+use crate::source::helmfile::command::NO_MATCH;
 use crate::telemetry::{Phase, metrics};
 
 /// Set for `helmfile repos`, whose own helm calls must not wait for it.
 const DECLARING: &str = "TIPHYS_DECLARING";
-
-/// helmfile's exit status when no release matched, which does not keep it from adding repositories.
-const NO_MATCH: i32 = 3;
 
 /// Under `skipDeps` or `skipRefresh`, helmfile counts on an earlier `helmfile repos`. That is run
 /// only once a call misses an alias or a login, since most helmfiles never need it.
@@ -45,6 +43,7 @@ impl Broker {
                 command.env = command.env.iter().chain([(DECLARING, "true")]).collect();
                 let output = self.programs.spawner.run(command).await;
                 let output = output.map_err(|error| error.to_string())?;
+                // It adds the repositories even if no release matches.
                 if !matches!(output.status.code(), Some(0 | NO_MATCH)) {
                     let said = crate::text::decode(&output.stderr);
                     let said = self.loader.secrets.redactor().redact(&said);

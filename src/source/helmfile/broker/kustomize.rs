@@ -1,31 +1,44 @@
 //! Decrypts the kustomization or the directory of manifests that is a release's chart.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures::future::join_all;
 
+use super::patched::BUILT;
 use super::{Answer, Broker, Caller, Error};
 use crate::chart::ChartFiles;
 use crate::manifest::{self, Options, Origin};
-use crate::process::{Command, Output};
 use crate::sops;
 use crate::source::encrypted::Encrypted;
-use crate::source::kustomize::{Build, Run};
-
-/// Where chartify has kustomize write a release's manifests, below the chart that it makes.
-const BUILT: &str = "templates/kustomized.yaml";
+use crate::source::kustomize::Build;
 
 impl Broker {
-    /// Only chartify's build of a release is taken over. Any other call, such as a hook's, goes to
-    /// the real kustomize and reads the committed files.
     pub(super) async fn kustomize(
         &self,
         caller: &Caller,
         args: &[String],
     ) -> Result<Answer, Error> {
+        // Which calls are passed over follows from the plan, which a recording holds.
         if self.would_move_objects(caller, args) {
             return Ok(Answer::DONE);
         }
+        let warnings = &self.target.scope.warnings;
+        let warned = warnings.all().len();
+        let answer = self.build(caller, args).await;
+        // A replay would not give it again, and so pass under `strict`.
+        if warnings.all().len() != warned {
+            self.spoil_tape("has a kustomization with a warning");
+        }
+        // The real kustomize is watched like helmfile, so its calls need no tape.
+        if !matches!(answer, Ok(Answer::Become(..))) {
+            self.spoil_tape("has a kustomization with encrypted files");
+        }
+        answer
+    }
+
+    /// Only chartify's build of a release is taken over. Any other call, such as a hook's, goes to
+    /// the real kustomize and reads the committed files.
+    async fn build(&self, caller: &Caller, args: &[String]) -> Result<Answer, Error> {
         let (target, program) = (&self.target, self.programs.tools.locate("kustomize")?);
         let untouched = Answer::Become(program.clone(), args.to_vec());
         let Some((dir, flags)) = args.split_last() else {
@@ -46,11 +59,7 @@ impl Broker {
                 if !matches!(read(true).await, Ok(None)) {
                     return Err(error);
                 }
-                let run = Run {
-                    args: args.to_vec(),
-                    variables: Vec::new(),
-                };
-                let output = self.run_kustomize(caller, program, run).await?;
+                let output = self.run_for(caller, &program, args, &[]).await?;
                 let is_clear = output.status.success()
                     && target
                         .read(&built)
@@ -61,29 +70,10 @@ impl Broker {
         };
         let copy = build.write().await?;
         let run = build.run(flags, &copy, &dir)?;
-        let output = self.run_kustomize(caller, program, run).await?;
+        let output = self
+            .run_for(caller, &program, &run.args, &run.variables)
+            .await?;
         Ok(Answer::Print(build.outcome(output, &copy)?.into()))
-    }
-
-    async fn run_kustomize(
-        &self,
-        caller: &Caller,
-        program: PathBuf,
-        run: Run,
-    ) -> Result<Output, Error> {
-        let target = &self.target;
-        let own = run.variables.iter().map(|(name, it)| (*name, it.as_str()));
-        let command = Command {
-            program,
-            args: run.args.iter().map(Into::into).collect(),
-            env: caller.env.iter().chain(own).collect(),
-            cwd: self.resolve(caller, ".")?,
-            access: self.access.clone(),
-            max_output: Some(target.scope.config.limits.output_size),
-            watch: Some(target.workspace.watch().clone()),
-            ..Command::default()
-        };
-        Ok(self.programs.spawner.run(command).await?)
     }
 
     /// chartify makes a chart of a directory by giving each file a template that only includes it.

@@ -12,6 +12,12 @@ use crate::digest::Digest;
 use crate::helm::{Invocation, SET_FLAGS};
 use crate::source::templater::{ChartRef, Order};
 
+/// Where chartify has kustomize write a release's manifests, below the chart that it makes.
+pub const BUILT: &str = "templates/kustomized.yaml";
+
+/// Where it has helm write those of the first pass.
+pub const FIRST_OUTPUT: &str = "helmx.1.rendered";
+
 /// A first pass whose release has not come yet.
 pub struct FirstPass {
     release: String,
@@ -22,7 +28,7 @@ pub struct FirstPass {
 /// Only in this pass does the user's chart see any values.
 pub fn is_first_pass(call: &Invocation) -> bool {
     let dir = call.value("output-dir");
-    dir.is_some_and(|dir| dir.ends_with("helmx.1.rendered"))
+    dir.is_some_and(|dir| dir.ends_with(FIRST_OUTPUT))
 }
 
 /// chartify keeps finished manifests from being rendered again by moving them to `files/`.
@@ -61,7 +67,7 @@ impl Broker {
                 lines.any(|line| line.starts_with(b"namespace:"))
             };
             if defaulted.contains(&release)
-                && files.0.contains_key(Path::new("templates/kustomized.yaml"))
+                && files.0.contains_key(Path::new(BUILT))
                 && order.inputs.iter().any(|input| names_one(&input.bytes))
             {
                 return Err(Error::Input(format!(

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use sha2::{Digest as _, Sha256};
 
 use super::made::{Blob, Blobs, Made};
-use super::{Answer, Broker, Caller, Error, OWN_CALL, lock};
+use super::{Answer, Broker, Caller, Error, lock};
 use crate::config::Env;
 use crate::digest::Digest;
 use crate::helm::Invocation;
 use crate::release::Rehearsal;
+use crate::source::helmfile::command::OWN_CALL;
 use crate::source::helmfile::spelling::Spelling;
 use crate::source::helmfile::unseen;
 use crate::task::blocking;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio_util::task::AbortOnDropHandle;
 use zeroize::Zeroizing;
 
-use super::repositories::Location;
+use super::charts::Location;
 use super::{Answer, Broker, Caller, Error, INHERITED, lock, patched};
 use crate::chart::Contents;
 use crate::helm::{self, Invocation, Word};
@@ -222,7 +222,7 @@ impl Broker {
                 }
                 let mut contents = self.templater.read_chart(&path).await?;
                 if let Contents::Files(files) = &mut contents
-                    && call.value("output-dir") == path.join("helmx.1.rendered").to_str()
+                    && call.value("output-dir") == path.join(patched::FIRST_OUTPUT).to_str()
                 {
                     self.open_manifests(files).await?;
                 }
