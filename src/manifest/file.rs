@@ -2,7 +2,7 @@
 
 use super::error::Defect;
 use super::node::Node;
-use super::parse::parse;
+use super::parse::{parse, parse_strictly};
 use super::split::{SOURCE, pieces};
 
 /// The text and value of each document that is not empty, read as Argo CD and kustomize read it.
@@ -19,6 +19,28 @@ pub fn documents(text: &str) -> Vec<(&str, Result<Node<'_>, String>)> {
         (!root.as_ref().is_ok_and(Node::is_null)).then_some((piece, root))
     };
     pieces(text).into_iter().filter_map(read).collect()
+}
+
+/// Parses a file that a person wrote, such as an Application. Empty documents are left out, and
+/// the error names the line.
+pub fn parse_file(text: &str) -> Result<Vec<Node<'_>>, String> {
+    let mut documents = Vec::new();
+    for (start, piece) in pieces(text) {
+        match parse_strictly(piece) {
+            Ok(root) if root.is_null() => {}
+            Ok(root) => documents.push(root),
+            Err((line, cause)) => {
+                let line = line + text[..start].matches('\n').count();
+                let hint = if piece.contains('\u{a0}') {
+                    "; replace the no-break spaces"
+                } else {
+                    ""
+                };
+                return Err(format!("line {line}: {cause}{hint}"));
+            }
+        }
+    }
+    Ok(documents)
 }
 
 /// `text` with each document marked, as helm would, so that errors and `diff` name the file.

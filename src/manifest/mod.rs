@@ -26,7 +26,7 @@ mod tests;
 pub use ciphertext::is_for_operator;
 pub use draft::Options;
 pub use error::{Defect, Error, Place};
-pub use file::{documents, from_source};
+pub use file::{documents, from_source, parse_file};
 pub use node::{Content, Node};
 pub use object::{Identity, Object, Origin};
 pub use scalar::Scalar;
@@ -106,28 +106,6 @@ pub fn finish_rest(
         }));
     }
     Ok(all)
-}
-
-/// Parses a file that a person wrote, such as an Application. Empty documents are left out, and
-/// the error names the line.
-pub fn parse_file(text: &str) -> Result<Vec<Node<'_>>, String> {
-    let mut documents = Vec::new();
-    for (start, piece) in split::pieces(text) {
-        match parse::parse_strictly(piece) {
-            Ok(root) if root.is_null() => {}
-            Ok(root) => documents.push(root),
-            Err((line, cause)) => {
-                let line = line + text[..start].matches('\n').count();
-                let hint = if piece.contains('\u{a0}') {
-                    "; replace the no-break spaces"
-                } else {
-                    ""
-                };
-                return Err(format!("line {line}: {cause}{hint}"));
-            }
-        }
-    }
-    Ok(documents)
 }
 
 /// Makes the changes to one object, some of which depend on all the others.

@@ -1,20 +1,18 @@
 //! `helm dependency build` and `update`, without helm.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use bytes::Bytes;
 use futures::StreamExt;
 
 use super::Error;
 use super::fetch::Wanted;
 use super::given::Login;
+use super::parent::{Met, Parent, Vendored};
 use super::session::Session;
 use super::version::{Range, Version};
-use crate::chart::metadata::{self, ChartYaml, Dependency, Lock};
-use crate::chart::{self, ChartFiles, read_optional};
-use crate::config::Limits;
-use crate::task::blocking;
-use crate::workspace::{Kind, Tree};
+use crate::chart;
+use crate::chart::metadata::{ChartYaml, Dependency, Lock};
+use crate::workspace::Tree;
 
 /// How many of a chart's dependencies are fetched side by side.
 const AT_ONCE: usize = 8;
@@ -28,37 +26,6 @@ pub enum Dependencies {
     Build,
     /// `helm dependency update`.
     Update,
-}
-
-/// A chart that declares dependencies.
-#[derive(Clone)]
-struct Parent {
-    tree: Tree,
-    dir: PathBuf,
-    /// Where its `file://` paths start.
-    original: PathBuf,
-    limits: Limits,
-    /// `apiVersion: v1`, whose lock file is `requirements.lock`.
-    legacy: bool,
-    /// The file that holds `declared`, for errors.
-    file: String,
-    declared: Vec<Dependency>,
-}
-
-/// A chart that is in `charts/` already.
-struct Vendored {
-    file: PathBuf,
-    packed: bool,
-    metadata: ChartYaml,
-}
-
-/// What meets one dependency.
-struct Met {
-    version: String,
-    /// Its name in `charts/`.
-    file: PathBuf,
-    /// `None` if it is there already.
-    content: Option<Bytes>,
 }
 
 impl Session {
@@ -237,163 +204,5 @@ impl Session {
                 None => Met::packed(&archive.name, &archive.version, archive.bytes),
             },
         )
-    }
-}
-
-/// `REPOSITORY/NAME` of each dependency of the chart in the trusted `dir`; none if it cannot
-/// be read.
-pub fn dependency_urls(dir: &Path) -> Vec<String> {
-    let read = || {
-        let tree = Tree::open(Path::new("/"), dir).ok()?;
-        Parent::read(&tree, Path::new("."), Limits::default()).ok()?
-    };
-    let declared = read().into_iter().flat_map(|parent| parent.declared);
-    declared
-        .map(|dependency| {
-            format!(
-                "{}/{}",
-                dependency.repository.trim_end_matches('/'),
-                dependency.name
-            )
-        })
-        .collect()
-}
-
-impl Met {
-    fn packed(name: &str, version: &str, bytes: Bytes) -> Self {
-        Self {
-            version: version.into(),
-            file: format!("{name}-{version}.tgz").into(),
-            content: Some(bytes),
-        }
-    }
-}
-
-impl Parent {
-    /// `None` for a chart without dependencies, which costs two small reads and no parsing.
-    fn read(tree: &Tree, dir: &Path, limits: Limits) -> Result<Option<Self>, Error> {
-        let [chart_file, requirements_file] =
-            ["Chart.yaml", "requirements.yaml"].map(|name| dir.join(name));
-        let Some(chart) = read_optional(tree, &chart_file, &limits)? else {
-            return Ok(None);
-        };
-        let requirements = read_optional(tree, &requirements_file, &limits)?;
-        if requirements.is_none() && memchr::memmem::find(&chart, b"dependencies").is_none() {
-            return Ok(None);
-        }
-        let mut file = tree.display(&chart_file);
-        let mut own: ChartYaml = metadata::parse(&file, &chart)?;
-        if let Some(text) = requirements {
-            let name = tree.display(&requirements_file);
-            if let Some(declared) = metadata::parse::<ChartYaml>(&name, &text)?.dependencies {
-                (file, own.dependencies) = (name, Some(declared));
-            }
-        }
-        let Some(declared) = own.dependencies.filter(|declared| !declared.is_empty()) else {
-            return Ok(None);
-        };
-        Ok(Some(Self {
-            tree: tree.clone(),
-            dir: tree.resolve(dir)?,
-            original: dir.into(),
-            limits,
-            legacy: matches!(own.api_version.as_str(), "" | "v1"),
-            file,
-            declared,
-        }))
-    }
-
-    async fn on_thread<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> T {
-        let parent = self.clone();
-        blocking(move || work(&parent)).await
-    }
-
-    /// The lock file, and its name for errors.
-    fn lock(&self) -> Result<Option<(String, Lock)>, Error> {
-        for name in ["requirements.lock", "Chart.lock"] {
-            let path = self.dir.join(name);
-            if let Some(text) = read_optional(&self.tree, &path, &self.limits)? {
-                let file = self.tree.display(&path);
-                let lock: Option<Lock> = metadata::parse(&file, &text)?;
-                return Ok(lock.map(|lock| (file, lock)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Whatever in `charts/` is no chart is left for helm to judge.
-    fn vendored(&self) -> Result<Vec<Vendored>, Error> {
-        let (tree, charts) = (&self.tree, self.dir.join("charts"));
-        if tree.kind(&charts)? == Kind::Missing {
-            return Ok(Vec::new());
-        }
-        let mut found = Vec::new();
-        for name in tree.list(&charts)? {
-            let (path, text) = (charts.join(&name), name.to_string_lossy());
-            let packed = text.ends_with(".tgz");
-            let metadata = if text.starts_with(['_', '.']) {
-                continue;
-            } else if packed {
-                let bytes = read_optional(tree, &path, &self.limits)?.unwrap_or_default();
-                ChartYaml::of_archive(&text, &bytes, &self.limits)
-            } else {
-                ChartYaml::of_directory(tree, &path, &self.limits)
-            };
-            found.extend(metadata.ok().map(|metadata| Vendored {
-                file: name.into(),
-                packed,
-                metadata,
-            }));
-        }
-        Ok(found)
-    }
-
-    fn package(&self, dir: &Path) -> Result<(ChartYaml, Bytes), Error> {
-        let metadata = ChartYaml::of_directory(&self.tree, dir, &self.limits)?;
-        let bytes = ChartFiles::read(&self.tree, dir, &self.limits)?.pack(&metadata.name)?;
-        Ok((metadata, bytes))
-    }
-
-    fn write(&self, met: &[Met], vendored: &[Vendored], lock: Option<Lock>) -> Result<(), Error> {
-        let charts = self.dir.join("charts");
-        for (at, one) in met.iter().enumerate() {
-            // Of two archives with one name, helm keeps the later.
-            let last = met[at + 1..].iter().all(|later| later.file != one.file);
-            if let (true, Some(content)) = (last, &one.content) {
-                self.replace(&charts.join(&one.file), content)?;
-            }
-        }
-        for has in vendored {
-            let own = |declared: &Dependency| {
-                declared.repository.is_empty() && declared.name == has.metadata.name
-            };
-            if has.packed
-                && !met.iter().any(|met| met.file == has.file)
-                && !self.declared.iter().any(own)
-            {
-                self.tree.remove_file(&charts.join(&has.file))?;
-            }
-        }
-        let name = if self.legacy {
-            "requirements.lock"
-        } else {
-            "Chart.lock"
-        };
-        lock.map_or(Ok(()), |lock| {
-            self.replace(&self.dir.join(name), lock.to_yaml().as_bytes())
-        })
-    }
-
-    /// Replaces a link, not what it points to.
-    fn replace(&self, path: &Path, content: &[u8]) -> Result<(), Error> {
-        match read_optional(&self.tree, path, &self.limits)? {
-            Some(old) if old == content => return Ok(()),
-            Some(_) => self.tree.remove_file(path)?,
-            None => {}
-        }
-        Ok(self.tree.write(path, content)?)
     }
 }

@@ -6,22 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use secrecy::ExposeSecret;
 use tokio::net::UnixListener;
 
 use super::gateway::{Files, Gateway};
-use super::{git_credentials, git_logins, legacy, variables};
-use crate::aws::Aws;
-use crate::config::Env;
+use super::granted::granted;
+use super::{git_credentials, git_logins, legacy, plugins, variables};
 use crate::helm::call;
 use crate::process::{Access, Command, Output, Peer, Watch};
 use crate::request::{Error, Target};
 use crate::secrets::Redactor;
 use crate::source::{Context, Programs};
 use crate::telemetry::{Phase, metrics};
-
-/// All that helmfile needs to believe that helm-secrets 4 is installed.
-const SECRETS_STUB: &str = "name: secrets\nversion: 4.7.0\n";
 
 /// Linux refuses to start a program with a longer variable.
 const MAX_VARIABLE: usize = 128 * 1024 - 2;
@@ -70,7 +65,7 @@ impl Environment {
             readable.push(kustomize);
         }
         readable.push(shim);
-        readable.extend(merge_plugins(&plugins, &plugin_dirs(&programs.own_env)).map_err(set_up)?);
+        readable.extend(plugins::merge(&plugins, &programs.own_env).map_err(set_up)?);
         readable.extend(programs.tools.locate("helmfile"));
         let (listener, socket, socket_dir) = listen(&private).map_err(set_up)?;
         workspace.watch().expect(Peer::Socket(socket.clone()));
@@ -258,50 +253,6 @@ impl Environment {
     }
 }
 
-/// The sidecar's variables and AWS credentials that the project's policy passes on.
-async fn granted(
-    target: &Target,
-    own_env: &Env,
-    aws: &Aws,
-    redactor: &Redactor,
-) -> Result<Vec<(String, String)>, Error> {
-    let policy = &target.scope.policy;
-    let listed = |name: &str| {
-        policy
-            .env
-            .iter()
-            .any(|glob| crate::config::glob_matches(glob, name))
-    };
-    let passed = own_env
-        .iter()
-        .filter(|(name, _)| listed(name) && !variables::is_ours(name));
-    let mut granted: Vec<(String, String)> = passed
-        .map(|(name, value)| (name.into(), value.into()))
-        .collect();
-    if let Some(fault) = policy.unbound_credentials() {
-        target.scope.warnings.add("aws-credentials", fault);
-    }
-    if policy.aws_credentials {
-        let credentials = aws.credential_variables(&target.scope).await?;
-        granted.extend(
-            credentials
-                .iter()
-                .map(|(name, value)| ((*name).into(), value.expose_secret().into())),
-        );
-        let settings = own_env.iter().filter(|(name, _)| {
-            name.starts_with("AWS_ENDPOINT_URL")
-                || ["AWS_REGION", "AWS_DEFAULT_REGION"].contains(name)
-        });
-        granted.extend(settings.map(|(name, value)| (name.into(), value.into())));
-    }
-    granted
-        .iter()
-        .filter(|(name, _)| variables::looks_secret(name))
-        .for_each(|(_, value)| redactor.add(value));
-    granted.push(("AWS_EC2_METADATA_DISABLED".into(), "true".into()));
-    Ok(granted)
-}
-
 /// Gives the path of this program.
 fn install_shim(bin: &Path) -> io::Result<PathBuf> {
     let program = std::env::current_exe()?;
@@ -310,52 +261,6 @@ fn install_shim(bin: &Path) -> io::Result<PathBuf> {
         symlink(&program, bin.join(name))?;
     }
     Ok(program)
-}
-
-fn plugin_dirs(env: &Env) -> Vec<PathBuf> {
-    if let Some(list) = env.get("HELM_PLUGINS") {
-        return std::env::split_paths(list).collect();
-    }
-    let below_home = if cfg!(target_os = "macos") {
-        "Library/helm"
-    } else {
-        ".local/share/helm"
-    };
-    let data = env
-        .path("HELM_DATA_HOME")
-        .or_else(|| Some(env.path("XDG_DATA_HOME")?.join("helm")));
-    data.or_else(|| Some(env.path("HOME")?.join(below_home)))
-        .map(|data| data.join("plugins"))
-        .into_iter()
-        .collect()
-}
-
-/// Links the operator's plugins next to our `secrets`, which replaces any helm-secrets. Gives their directories.
-fn merge_plugins(merged: &Path, dirs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
-    #[derive(serde::Deserialize)]
-    struct Plugin {
-        name: String,
-    }
-    fs::create_dir_all(merged.join("secrets"))?;
-    fs::write(merged.join("secrets/plugin.yaml"), SECRETS_STUB)?;
-    let mut linked = Vec::new();
-    for entry in dirs
-        .iter()
-        .filter_map(|dir| fs::read_dir(dir).ok())
-        .flatten()
-        .flatten()
-    {
-        let manifest = fs::read_to_string(entry.path().join("plugin.yaml")).ok();
-        let plugin = manifest.and_then(|text| serde_saphyr::from_str::<Plugin>(&text).ok());
-        if plugin
-            .is_some_and(|plugin| plugin.name != "secrets" && !plugin.name.starts_with("secrets-"))
-        {
-            let dir = entry.path().canonicalize()?;
-            symlink(&dir, merged.join(format!("plugin-{}", linked.len())))?;
-            linked.push(dir);
-        }
-    }
-    Ok(linked)
 }
 
 fn listen(private: &Path) -> io::Result<(UnixListener, PathBuf, Option<tempfile::TempDir>)> {

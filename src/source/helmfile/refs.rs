@@ -4,7 +4,6 @@
 //! reads all else as it was written.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -91,20 +90,20 @@ async fn resolve(context: &Context<'_>, mut files: Vec<Input>) -> Result<Vec<Inp
     let questions = asked.into_iter().map(|(text, key)| (key, text.into()));
     let answers = ask(context, questions.collect()).await?;
     for (file, places) in files.iter_mut().zip(places).filter(|it| !it.1.is_empty()) {
-        let mut text = text::decode(&file.bytes).into_owned();
+        let mut yaml = text::decode(&file.bytes).into_owned();
         for (span, key) in places.into_iter().rev() {
             // vals gives null for a path that the secret does not have.
             let Some(answer) = answers.get(&key).filter(|answer| !answer.is_null()) else {
-                let line = text[..span.start].matches('\n').count() + 1;
+                let line = yaml[..span.start].matches('\n').count() + 1;
                 return Err(Error::Input(format!(
                     "the reference at line {line} of {} gave no value; check what follows its #",
                     file.name
                 )));
             };
             mask(answer, &context.loader.secrets.redactor());
-            text.replace_range(span, &ascii(answer));
+            yaml.replace_range(span, &text::json_as_yaml(answer));
         }
-        file.bytes = text.into();
+        file.bytes = yaml.into();
     }
     Ok(files)
 }
@@ -158,7 +157,7 @@ async fn ask(context: &Context<'_>, questions: Map<String, Value>) -> Result<Val
     let target = &context.target;
     let (broker, environment, listener) = Broker::open(context).await?;
 
-    let questions = BASE64_STANDARD.encode(ascii(&questions.into()));
+    let questions = BASE64_STANDARD.encode(text::json_as_yaml(&questions.into()));
     let helmfile = format!(
         "values:\n- answer: {ANSWER}{{{{ \"{questions}\" | b64dec | fromYaml | expandSecretRefs | toJson | b64enc }}}}\n\
          releases: [{{name: refs, chart: none}}]\n"
@@ -197,17 +196,4 @@ fn mask(value: &Value, redactor: &Redactor) {
         Value::Object(fields) => fields.values().for_each(|field| mask(field, redactor)),
         Value::Bool(_) | Value::Null => {}
     }
-}
-
-/// JSON that YAML reads as the same: it takes some characters beyond ASCII for line breaks, and refuses others.
-fn ascii(value: &Value) -> String {
-    let mut text = String::new();
-    for c in value.to_string().chars() {
-        if c < '\x7f' {
-            text.push(c);
-        } else {
-            let _ = write!(text, "\\U{:08x}", u32::from(c));
-        }
-    }
-    text
 }
