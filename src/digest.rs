@@ -1,17 +1,36 @@
 //! The one way to make a cache key.
 
+use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use sha2::{Digest as _, Sha256};
 
-/// The SHA-256 of a list of [`Fields`].
+/// The SHA-256 of some bytes, or of a list of [`Fields`].
 pub type Digest = [u8; 32];
 
-/// The SHA-256 of `bytes` in hex, as indexes, registries and lock files write it.
+/// The SHA-256 of `bytes`.
+pub fn of(bytes: &[u8]) -> Digest {
+    Sha256::digest(bytes).into()
+}
+
+/// The same in hex, as indexes, registries and lock files write it.
 pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex::encode(of(bytes))
+}
+
+/// The bytes that a value's [`Hash`] gives.
+struct Written(Vec<u8>);
+
+impl Hasher for Written {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn(|at| of(&self.0)[at]))
+    }
 }
 
 /// Hashes fields with their lengths, so that no two lists of fields give the same bytes.
@@ -44,6 +63,13 @@ impl Fields {
     ) -> Self {
         let add = |fields: Self, (name, value)| fields.with(name).with(value);
         self.with(pairs.into_iter().fold(Self::default(), add).finish())
+    }
+
+    /// All of a value. Such a key holds only within this build, so it is never stored.
+    pub fn with_value(self, value: &impl Hash) -> Self {
+        let mut written = Written(Vec::new());
+        value.hash(&mut written);
+        self.with(written.0)
     }
 
     /// A path's spelling.

@@ -1,4 +1,4 @@
-//! Tiphys renders helmfiles and Helm charts with SOPS-encrypted values for Argo CD.
+//! Tiphys renders helmfiles, Helm charts, kustomizations and manifests with SOPS secrets for Argo CD.
 //!
 //! The modules are listed by layer, and each imports only from its own layer and those below it.
 //! The library exists for the binary and its tests; it is not a stable interface.

@@ -1,4 +1,5 @@
-//! The `helm` that helmfile sees, and the age plugin and gpg that sops sees: hands each call to the request's broker.
+//! The `helm` and `kustomize` that helmfile sees, and the age plugin and gpg that sops sees: hands
+//! each call to the request's broker.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, Read, Write};

@@ -1,4 +1,4 @@
-//! Text as users save it.
+//! Text as users save it and as YAML reads it, and patterns to find in it.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -27,4 +27,9 @@ pub fn json_as_yaml(value: &Value) -> String {
 /// Compiles a regular expression that is a literal in the source.
 pub fn pattern(literal: &'static str) -> Regex {
     Regex::new(literal).expect("the pattern is a literal that the tests compile")
+}
+
+/// As [`pattern`], for text that need not be UTF-8.
+pub fn byte_pattern(literal: &'static str) -> regex::bytes::Regex {
+    regex::bytes::Regex::new(literal).expect("the pattern is a literal that the tests compile")
 }

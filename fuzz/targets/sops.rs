@@ -22,6 +22,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(None) => return,
         Err(error) => return drop(error.to_string()),
     };
+    let _ = (file.with_placeholders(true), file.with_placeholders(false));
     let key = DataKey::new(KEY).unwrap();
     let copy = file.with_stand_in("name");
     let decrypted = match file.decrypt(&key) {

@@ -11,7 +11,6 @@ use super::expiring::life_until;
 use super::settings::is_region;
 use super::{Aws, Error, client};
 use crate::config::{CacheUse, Scope};
-use crate::net::{Pace, retry};
 
 /// What follows the region in `ACCOUNT.dkr.ecr.REGION.…`, by partition.
 const DOMAINS: [&str; 7] = [
@@ -93,7 +92,7 @@ impl Aws {
             let same = |kept: &EcrLogin| kept.token.expose_secret() == rejected.expose_secret();
             logins.remove_if(&principal, same).await;
         }
-        retry(scope, Pace::Patient, Error::is_passing, || async {
+        Self::with_retries(scope, || async {
             let mint = Self::with_renewal(|| self.mint(scope, &principal));
             match scope.cache {
                 CacheUse::Bypass => Ok(mint.await?.0),

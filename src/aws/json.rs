@@ -18,7 +18,7 @@ use super::http::ATTEMPT;
 use super::settings::Endpoint;
 use super::{Aws, CallFault, Error};
 use crate::config::Scope;
-use crate::net::{Pace, retry, root_cause};
+use crate::net::root_cause;
 use crate::telemetry::metrics;
 use crate::text::pattern;
 
@@ -127,7 +127,7 @@ impl Aws {
             reply
         };
         let renewed = || Self::with_renewal(attempt);
-        retry(scope, Pace::Patient, Error::is_passing, renewed).await
+        Self::with_retries(scope, renewed).await
     }
 
     async fn send(

@@ -89,10 +89,7 @@ impl Aws {
         scope: &Scope,
     ) -> Result<Vec<(&'static str, SecretString)>, Error> {
         let principal = Principal::of(scope, &self.sts_region().await)?;
-        let identity = retry(scope, Pace::Patient, Error::is_passing, || {
-            self.identity(scope, &principal)
-        })
-        .await?;
+        let identity = Self::with_retries(scope, || self.identity(scope, &principal)).await?;
         let credentials = &identity.credentials;
         let variables = [
             ("AWS_ACCESS_KEY_ID", Some(credentials.access_key_id())),
@@ -109,7 +106,7 @@ impl Aws {
     /// The ARN that the project's calls are made as.
     pub async fn caller_identity(&self, scope: &Scope) -> Result<String, Error> {
         let principal = Principal::of(scope, &self.sts_region().await)?;
-        retry(scope, Pace::Patient, Error::is_passing, || async {
+        Self::with_retries(scope, || async {
             let identity = self.identity(scope, &principal).await?;
             let sts = client!(aws_sdk_sts, self, "STS", principal.region, Some(&identity));
             let reply = sts.get_caller_identity().send().await;
@@ -117,6 +114,14 @@ impl Aws {
             Ok(reply.await?.arn.unwrap_or_default())
         })
         .await
+    }
+
+    /// Makes `call` again while its faults are passing ones, and the request has time.
+    async fn with_retries<T, F: Future<Output = Result<T, Error>> + Send>(
+        scope: &Scope,
+        call: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        retry(scope, Pace::Patient, Error::is_passing, call).await
     }
 
     fn pools(&self) -> &http::Pools {

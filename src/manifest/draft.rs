@@ -12,7 +12,7 @@ use super::split::{self, Document, SOURCE};
 use super::{ciphertext, scope, sync};
 
 /// What `finish` does and allows.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Options {
     /// Old `apiVersion` to new.
     pub api_rewrites: BTreeMap<String, String>,

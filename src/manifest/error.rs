@@ -84,9 +84,9 @@ pub enum Defect {
 /// The release and template that a document came from.
 #[derive(Clone, Debug, Default)]
 pub struct Place {
-    /// `None` for text that helmfile itself printed.
+    /// `None` for a kustomization, a directory, and text that helmfile itself printed.
     pub release: Option<String>,
-    /// As helm's `# Source:` comment gives it.
+    /// The template or file, as its `# Source:` comment gives it.
     pub template: Option<String>,
 }
 

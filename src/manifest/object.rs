@@ -7,9 +7,9 @@ use super::node::Node;
 use super::parse::parse;
 
 /// Where a piece of output came from.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Origin {
-    /// `None` for text that helmfile itself printed.
+    /// `None` for a kustomization, a directory, and text that helmfile itself printed.
     pub release: Option<String>,
     /// The release's namespace; empty if there is none to give.
     pub namespace: String,

@@ -87,7 +87,7 @@ pub struct Releases {
     concurrency: usize,
     slots: Semaphore,
     rendered: Cache<Digest, Manifests>,
-    surveys: Cache<Digest, Arc<chart::Findings>>,
+    findings: Cache<Digest, Arc<chart::Findings>>,
 }
 
 /// One request's renders.
@@ -117,9 +117,9 @@ impl Releases {
                 .eviction_policy(EvictionPolicy::lru())
                 .time_to_live(CACHE_LIFE)
                 .build(),
-            surveys: Cache::builder()
+            findings: Cache::builder()
                 .max_capacity(4 << 20)
-                .weigher(move |_, survey: &Arc<chart::Findings>| weight(survey.size()))
+                .weigher(move |_, found: &Arc<chart::Findings>| weight(found.size()))
                 .build(),
         }
     }
@@ -169,29 +169,29 @@ impl Releases {
 }
 
 impl Session {
-    /// Hashes and surveys a chart. Releases of one chart share one copy while they wait for helm.
+    /// Hashes a chart and looks through it. Releases of one chart share one copy while they wait for helm.
     pub async fn chart(&self, contents: Contents) -> Result<Arc<Chart>, Error> {
         let (digest, contents) = blocking(move || (contents.digest(), contents)).await;
         let limits = self.scope.config.limits;
-        let survey = async {
+        let look = async {
             let _unpacking = self.unpacking.acquire().await;
             self.make_room().await;
             let contents = contents.clone();
             blocking(move || chart::Findings::of(&contents, &limits).map(Arc::new)).await
         };
-        let survey = self
+        let found = self
             .releases
-            .surveys
-            .try_get_with(digest, survey)
+            .findings
+            .try_get_with(digest, look)
             .await
             .map_err(Arc::unwrap_or_clone)?;
-        if survey.size() > 0 {
-            self.releases.surveys.run_pending_tasks().await;
+        if found.size() > 0 {
+            self.releases.findings.run_pending_tasks().await;
         }
         self.make_room().await;
         let mut charts = lock(&self.charts);
         let chart = charts.get(&digest).and_then(Weak::upgrade);
-        let chart = chart.unwrap_or_else(|| Arc::new(Chart::new(contents, digest, survey)));
+        let chart = chart.unwrap_or_else(|| Arc::new(Chart::new(contents, digest, found)));
         charts.insert(digest, Arc::downgrade(&chart));
         Ok(chart)
     }

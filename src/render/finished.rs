@@ -55,15 +55,10 @@ impl FinishedObjects {
         cache: CacheUse,
     ) -> Result<Vec<Object>, manifest::Error> {
         options.lookalikes.sort();
-        let common = Fields::default().with(format!("{options:?}"));
+        let common = Fields::default().with_value(&options);
         let (keys, outputs) = blocking(move || {
             let keys = outputs.iter().map(|(origin, text)| {
-                let key = || {
-                    common
-                        .clone()
-                        .with(format!("{origin:?}"))
-                        .with(text.as_str())
-                };
+                let key = || common.clone().with_value(origin).with(text.as_str());
                 (cache != CacheUse::Bypass && text.len() >= SHORTEST).then(|| key().finish())
             });
             (keys.collect::<Vec<_>>(), outputs)

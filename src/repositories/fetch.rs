@@ -35,7 +35,7 @@ pub struct Wanted {
 }
 
 /// How a chart is found at its URL.
-enum Lookup {
+enum Way {
     Indexed { name: String, version: String },
     Tagged(Pick),
     File,
@@ -44,15 +44,15 @@ enum Lookup {
 impl Session {
     /// The chart that `wanted` names. Asking twice gives the same answer and costs nothing.
     pub async fn fetch(&self, wanted: &Wanted) -> Result<Archive, Error> {
-        let (remote, lookup) = self.locate(wanted)?;
-        let (name, version, digest) = match &lookup {
-            Lookup::Indexed { name, version } => (name.as_str(), version.as_str(), ""),
-            Lookup::Tagged(pick) => (
+        let (remote, way) = self.locate(wanted)?;
+        let (name, version, digest) = match &way {
+            Way::Indexed { name, version } => (name.as_str(), version.as_str(), ""),
+            Way::Tagged(pick) => (
                 "",
                 pick.version.as_str(),
                 pick.digest.as_deref().unwrap_or(""),
             ),
-            Lookup::File => ("", "", ""),
+            Way::File => ("", "", ""),
         };
         let key = remote.permit.key(&self.0.scope, "pointer");
         let key = key
@@ -66,7 +66,7 @@ impl Session {
             let what = what.split_whitespace().collect::<Vec<_>>().join(" ");
             let _step = self.0.scope.progress.step(Phase::Charts, what);
             // Boxed, or every caller's future would be as large as the whole HTTP client's.
-            let Found { archive, pointer } = Box::pin(self.obtain(key, &remote, &lookup)).await?;
+            let Found { archive, pointer } = Box::pin(self.obtain(key, &remote, &way)).await?;
             if pointer.stale_digest {
                 let message = format!(
                     "{} is not the archive whose digest its index gives, and is used as helm would \
@@ -108,7 +108,7 @@ impl Session {
         }
     }
 
-    fn locate(&self, wanted: &Wanted) -> Result<(Remote, Lookup), Error> {
+    fn locate(&self, wanted: &Wanted) -> Result<(Remote, Way), Error> {
         let chart = wanted.chart.trim();
         let repo = wanted
             .repo
@@ -134,28 +134,28 @@ impl Session {
             }
         };
         let mut url = location::parse(&url)?;
-        let lookup = match name {
+        let way = match name {
             _ if url.scheme() == "oci" => {
                 if let Some(name) = name {
                     url.set_path(&format!("{}/{name}", url.path()));
                 }
                 let pick;
                 (url, pick) = registry::split(url, version)?;
-                Lookup::Tagged(pick)
+                Way::Tagged(pick)
             }
             Some(name) => {
                 url.set_path(url.clone().path().trim_end_matches('/'));
-                Lookup::Indexed {
+                Way::Indexed {
                     name: name.into(),
                     version: version.into(),
                 }
             }
-            None => Lookup::File,
+            None => Way::File,
         };
-        Ok((self.remote(url, &wanted.login, alias)?, lookup))
+        Ok((self.remote(url, &wanted.login, alias)?, way))
     }
 
-    async fn obtain(&self, key: Digest, remote: &Remote, lookup: &Lookup) -> Result<Found, Error> {
+    async fn obtain(&self, key: Digest, remote: &Remote, way: &Way) -> Result<Found, Error> {
         let stored = self.stored(key, remote).await;
         let good = |found: &Found| {
             found.pointer.pinned && self.reads_cache() || self.is_fresh(found.pointer.seen)
@@ -168,7 +168,7 @@ impl Session {
         // Archives may need other credentials than their index, so projects share no answer here.
         let question = Fields::default().with(key).with(&self.0.scope.project);
         let flight = self.0.shared.charts.join(question.finish());
-        let online = self.latest(&flight, good, self.pull(key, remote, lookup));
+        let online = self.latest(&flight, good, self.pull(key, remote, way));
         let Some(fallback) = fallback else {
             return online.await;
         };
@@ -195,7 +195,7 @@ impl Session {
         Ok(fallback)
     }
 
-    async fn pull(&self, key: Digest, remote: &Remote, lookup: &Lookup) -> Result<Found, Error> {
+    async fn pull(&self, key: Digest, remote: &Remote, way: &Way) -> Result<Found, Error> {
         // Another request may have finished between the first look and joining the flight.
         if self.reads_cache()
             && let Some(found) = self.stored(key, remote).await
@@ -203,15 +203,15 @@ impl Session {
         {
             return Ok(found);
         }
-        let mut found = match lookup {
-            Lookup::Indexed { name, version } => self.pull_indexed(remote, name, version).await?,
-            Lookup::Tagged(pick) => self.pull_tagged(remote, pick).await?,
-            Lookup::File => self.archive(remote, None, self.get_archive(remote)).await?,
+        let mut found = match way {
+            Way::Indexed { name, version } => self.pull_indexed(remote, name, version).await?,
+            Way::Tagged(pick) => self.pull_tagged(remote, pick).await?,
+            Way::File => self.archive(remote, None, self.get_archive(remote)).await?,
         };
-        found.pointer.pinned = match lookup {
-            Lookup::Indexed { version, .. } => Version::is_exact(version),
-            Lookup::Tagged(pick) => pick.digest.is_some() || Version::is_exact(&pick.version),
-            Lookup::File => remote
+        found.pointer.pinned = match way {
+            Way::Indexed { version, .. } => Version::is_exact(version),
+            Way::Tagged(pick) => pick.digest.is_some() || Version::is_exact(&pick.version),
+            Way::File => remote
                 .url
                 .path()
                 .ends_with(&format!("-{}.tgz", found.archive.version)),

@@ -1,6 +1,6 @@
 //! The `set`, `set-string`, `set-file` and `images` parameters, as helm's flags.
 
-use super::precedence::Settings;
+use super::precedence::Layers;
 use super::{Error, Target};
 use crate::helm::{self, Invocation};
 use crate::release::Input;
@@ -86,12 +86,12 @@ impl Overrides {
         files: Vec<Input>,
         warnings: &Warnings,
     ) {
-        let mut settings = Settings { flags, inputs };
+        let mut layers = Layers { flags, inputs };
         let (set_files, files): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| file.key.is_some());
         for file in files {
             let name = file.name.clone();
-            if !settings.push_file(file, &self.own_flags) {
+            if !layers.push_file(file, &self.own_flags) {
                 let message = format!(
                     "Tiphys cannot read {name} as YAML, so the `set:` of release {release} wins over it; simplify the file"
                 );
@@ -103,14 +103,14 @@ impl Overrides {
             let path = helm::escape_key(split_key(&setting.key).1);
             let is_its = |file: &&Input| file.key.as_ref() == Some(&setting.key);
             if let Some((flag, value)) = &setting.flag {
-                settings.make_way(flag, &path);
-                settings.flags.push(flag, Some(value));
+                layers.make_way(flag, &path);
+                layers.flags.push(flag, Some(value));
             } else if let Some(file) = set_files.iter().find(is_its)
                 && setting.parameter == "set-file"
             {
-                settings.make_way("set-file", &path);
+                layers.make_way("set-file", &path);
                 let key = Some(path);
-                settings.inputs.push(Input {
+                layers.inputs.push(Input {
                     key,
                     ..file.clone()
                 });

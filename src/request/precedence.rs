@@ -6,13 +6,13 @@ use crate::helm::{self, Assignment, Invocation, SET_FLAGS, Step, Word};
 use crate::release::Input;
 
 /// A release's values as far as they are known.
-pub struct Settings<'a> {
+pub struct Layers<'a> {
     pub flags: &'a mut Invocation,
     /// Value files and `--set-file` inputs.
     pub inputs: &'a mut Vec<Input>,
 }
 
-impl Settings<'_> {
+impl Layers<'_> {
     /// Adds a value file. The flags whose arguments are in `kept` still come after it. Gives false
     /// if a flag may do so because the file could not be read.
     pub fn push_file(&mut self, file: Input, kept: &[String]) -> bool {

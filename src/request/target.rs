@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{App, Error, Parameters};
+use crate::chart::SIZE_SETTING;
 use crate::config::Scope;
 use crate::workspace::{PathError, Tree, Workspace, lexical};
 
@@ -94,7 +95,7 @@ impl Target {
     /// A file in the request's tree.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
         let limit = self.scope.config.limits.chart_size;
-        Ok(self.tree().read(path, limit, "limits.chartSize")?)
+        Ok(self.tree().read(path, limit, SIZE_SETTING)?)
     }
 
     /// Refuses an answer of this many bytes, if that is too large.

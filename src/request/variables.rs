@@ -27,12 +27,15 @@ pub(super) fn is_fleet_wide(name: &str) -> bool {
     SETTINGS[..9].contains(&name) || name == "HELMFILE_RENDER_YAML"
 }
 
-/// The setting that a plugin parameter stands for. Argo CD's `PARAM_` names lose case and punctuation.
+/// A parameter's name as Argo CD spells it in a variable, without its case and punctuation.
+pub(super) fn spelled(name: &str) -> String {
+    name.to_uppercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// The setting that a plugin parameter stands for.
 pub(super) fn given_as_parameter(parameter: &str) -> Option<String> {
-    let name = parameter
-        .trim()
-        .to_uppercase()
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let name = spelled(parameter.trim());
     let known = SETTINGS.contains(&name.as_str())
         || ["HELMFILE_RENDER_YAML", "HELMFILE_ENVIRONMENT"].contains(&name.as_str());
     known.then_some(name)

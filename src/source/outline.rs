@@ -12,16 +12,16 @@ use super::keyless;
 use crate::config::Scope;
 use crate::release::Release;
 use crate::secrets::Placeholders;
+use crate::text::byte_pattern;
 
 /// Whether its chart, values or flags hold Argo CD's API group or the commit's hash, or its chart
 /// may refuse a placeholder. Blocks.
 pub fn needs(release: &Release, scope: &Scope, placeholders: &Placeholders) -> bool {
     // `argocd.argoproj.io/…` is an annotation.
-    static GROUP: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?-u)(^|[^.])argoproj").ok());
+    static GROUP: LazyLock<Regex> = LazyLock::new(|| byte_pattern(r"(?-u)(^|[^.])argoproj"));
     let revision = scope.revision.get(..7);
     let is_telling = |bytes: &[u8]| {
-        GROUP.as_ref().is_none_or(|group| group.is_match(bytes))
+        GROUP.is_match(bytes)
             || revision.is_some_and(|it| memchr::memmem::find(bytes, it.as_bytes()).is_some())
     };
     let made = placeholders.all();

@@ -142,6 +142,23 @@ pub fn from_flags(flags: &[String]) -> Result<Vec<serde_json::Value>, Error> {
         .collect())
 }
 
+/// `PARAM_NAME`, `PARAM_NAME_INDEX` and `PARAM_NAME_KEY`, as Argo CD gives them to any plugin. They
+/// are worked out here, so that the local commands have them too.
+pub fn as_variables(app: &App) -> Vec<(String, String)> {
+    let json = app.env.get("ARGOCD_APP_PARAMETERS").unwrap_or_default();
+    let mut all = Vec::new();
+    for entry in serde_json::from_str::<Vec<Entry>>(json).unwrap_or_default() {
+        let name = |end: &str| variables::spelled(&format!("PARAM_{}{end}", entry.name));
+        let items = entry.array.into_iter().flatten().enumerate();
+        let items = items.map(|(index, item)| (index.to_string(), item));
+        let parts = items.chain(entry.map.into_iter().flatten());
+        all.extend(parts.map(|(key, value)| (name(&format!("_{key}")), value)));
+        all.extend(entry.string.map(|text| (name(""), text)));
+    }
+    all.retain(|(_, value)| !value.contains('\0'));
+    all
+}
+
 /// A parameter as the Argo CD UI shows it. Serialises as `tiphys parameters` prints it.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -13,7 +13,7 @@ use super::granted::granted;
 use super::{git_credentials, git_logins, legacy, plugins, variables};
 use crate::helm::call;
 use crate::process::{Access, Command, Output, Peer, Watch};
-use crate::request::{Error, Target};
+use crate::request::{Error, Target, parameters};
 use crate::secrets::Redactor;
 use crate::source::{Context, Programs};
 use crate::telemetry::{Phase, metrics};
@@ -126,7 +126,7 @@ impl Environment {
             .filter(|(name, _)| *name != "HELMFILE_TEMPDIR");
         let base = base
             .map(|(name, value)| (name.into(), value.into()))
-            .chain(variables::of_parameters(&target.app))
+            .chain(parameters::as_variables(&target.app))
             .collect();
         let mut environment = Self {
             target: target.clone(),

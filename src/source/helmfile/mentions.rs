@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 
+use crate::text::byte_pattern;
+
 /// A place in a text that names the namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mention {
@@ -20,9 +22,8 @@ pub struct Mention {
 
 /// The first mention of either kind.
 pub fn find(text: &[u8]) -> Vec<Mention> {
-    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)[$\w.]*\.Namespace\b|["`]Namespace\\?["`]"#).expect("it is a literal")
-    });
+    static FIELD: LazyLock<Regex> =
+        LazyLock::new(|| byte_pattern(r#"(?-u)[$\w.]*\.Namespace\b|["`]Namespace\\?["`]"#));
     let mut found: Vec<Mention> = Vec::new();
     if memmem::find(text, b"Namespace").is_none() {
         return found;

@@ -24,7 +24,7 @@ pub const STATE_VALUES_DIR: &str = "state-value-files";
 pub struct Reading {
     target: Arc<Target>,
     watch: Watch,
-    notes: Mutex<Notes>,
+    notes: Mutex<Gleaned>,
 }
 
 /// A mention of the namespace, and its file.
@@ -46,7 +46,7 @@ impl std::fmt::Display for Place {
 }
 
 #[derive(Default)]
-struct Notes {
+struct Gleaned {
     seen: BTreeSet<PathBuf>,
     /// Files by a hash of their contents.
     originals: HashMap<u64, PathBuf>,
@@ -57,7 +57,7 @@ struct Notes {
     helm_binary: Option<PathBuf>,
 }
 
-impl Notes {
+impl Gleaned {
     fn hash(&self, bytes: &[u8]) -> u64 {
         self.originals.hasher().hash_one(bytes)
     }

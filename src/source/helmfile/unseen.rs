@@ -6,13 +6,16 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 
+use crate::text::byte_pattern;
+
 /// So much of a commit's hash is taken for the hash.
 const SHORTEST_REVISION: usize = 6;
 
 /// The first group is harmless: variables that are compared in full.
 static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?-u)(ARGOCD_APP_(?:SOURCE_PATH|SOURCE_REPO_URL|NAME|PROJECT_|PARAMETERS))|ARGOCD_APP_|REVISION|(?i:app_revision)";
-    Regex::new(pattern).expect("the pattern is a literal that the tests compile")
+    byte_pattern(
+        r"(?-u)(ARGOCD_APP_(?:SOURCE_PATH|SOURCE_REPO_URL|NAME|PROJECT_|PARAMETERS))|ARGOCD_APP_|REVISION|(?i:app_revision)",
+    )
 });
 
 /// The branch, tag or commit that the Application names.

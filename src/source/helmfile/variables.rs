@@ -1,9 +1,6 @@
-//! Which variables an app's author may not set, and those that stand for its parameters.
-
-use std::collections::BTreeMap;
+//! Which variables an app's author may not set, and which are masked.
 
 use crate::config::glob_matches;
-use crate::request::App;
 
 const PROGRAMS: &[&str] = &[
     "PATH",
@@ -113,36 +110,6 @@ pub fn is_ours(name: &str) -> bool {
         || ["TIPHYS_", "ARGOCD_APP_"]
             .iter()
             .any(|start| name.starts_with(start))
-}
-
-/// `PARAM_NAME`, `PARAM_NAME_INDEX` and `PARAM_NAME_KEY`, as Argo CD gives them to any plugin. They
-/// are worked out here, so that the local commands have them too.
-pub fn of_parameters(app: &App) -> Vec<(String, String)> {
-    #[derive(serde::Deserialize)]
-    struct Parameter {
-        #[serde(default)]
-        name: String,
-        string: Option<String>,
-        array: Option<Vec<String>>,
-        map: Option<BTreeMap<String, String>>,
-    }
-    let json = app.env.get("ARGOCD_APP_PARAMETERS").unwrap_or_default();
-    let mut variables = Vec::new();
-    for parameter in serde_json::from_str::<Vec<Parameter>>(json).unwrap_or_default() {
-        let name = format!("PARAM_{}", parameter.name);
-        let items = parameter.array.into_iter().flatten().enumerate();
-        let items = items.map(|(index, item)| (index.to_string(), item));
-        let parts = items.chain(parameter.map.into_iter().flatten());
-        variables.extend(parts.map(|(key, value)| (format!("{name}_{key}"), value)));
-        variables.extend(parameter.string.map(|text| (name, text)));
-    }
-    variables.retain(|(_, value)| !value.contains('\0'));
-    for (name, _) in &mut variables {
-        *name = name
-            .to_uppercase()
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    }
-    variables
 }
 
 /// Whether a variable's value should be masked in errors.

@@ -5,10 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sha2::{Digest as _, Sha256};
 use zeroize::Zeroizing;
 
-use crate::digest::Digest;
+use crate::digest::{self, Digest};
 use crate::request::{Error, Target};
 use crate::source::helmfile::spelling::Spelling;
 use crate::workspace::Workspace;
@@ -57,7 +56,7 @@ impl Made {
                 _ => {
                     let bytes = Zeroizing::new(tree.read(&path, room, "").ok()?);
                     room -= bytes.len() as u64;
-                    let digest = Sha256::digest(&*bytes).into();
+                    let digest = digest::of(&bytes);
                     blobs.entry(digest).or_insert_with(|| Arc::new(bytes));
                     Entry::File(digest)
                 }

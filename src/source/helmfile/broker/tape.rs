@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sha2::{Digest as _, Sha256};
 
 use super::made::{Blob, Blobs, Made};
 use super::{Answer, Broker, Caller, Error, lock};
 use crate::config::Env;
-use crate::digest::Digest;
+use crate::digest::{self, Digest};
 use crate::helm::Invocation;
 use crate::release::Rehearsal;
 use crate::source::helmfile::command::OWN_CALL;
@@ -230,8 +229,7 @@ impl Broker {
         let key = caller.rehearsal.as_ref().and_then(|it| it.key.get());
         let marker = format!("\n{}", self.marker());
         let printed = printed.strip_prefix(marker.as_bytes()).unwrap_or(printed);
-        key.copied()
-            .unwrap_or_else(|| Sha256::digest(printed).into())
+        key.copied().unwrap_or_else(|| digest::of(printed))
     }
 
     /// Makes a call of an earlier request, whose files are back in place. `None` if only the real
