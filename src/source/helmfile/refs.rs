@@ -73,7 +73,11 @@ fn is_reference(text: &str) -> bool {
 async fn resolve(context: &Context<'_>, mut files: Vec<Input>) -> Result<Vec<Input>, Error> {
     let (mut asked, mut places) = (BTreeMap::new(), Vec::new());
     for file in &files {
-        let found = references(&text::decode(&file.bytes));
+        // A `set-file` is text and not YAML, and helmfile does not look into one either.
+        let found = match file.key {
+            Some(_) => Ok(Vec::new()),
+            None => references(&text::decode(&file.bytes)),
+        };
         let found = found.map_err(|line| {
             Error::Input(format!("{} is not valid YAML at line {line}", file.name))
         })?;

@@ -235,3 +235,23 @@ fn resolve_refs_replaces_references_in_a_charts_values_and_nothing_else() {
     repo.write("web/templates/all.yaml", "{{ fail .Values.password }}");
     assert!(!fails(sidecar.generate(&app()), &["***"]).contains("Wm41"));
 }
+
+#[test]
+fn resolve_refs_passes_a_set_file_on_as_helmfile_does() {
+    let repo = helmfile_repo(&one_release("set: [{name: password, file: chart/note}]"));
+    let app = App::new(&repo, "chart").param("release-name", "web");
+    let app = app.param("resolve-refs", "true");
+    let (app, sidecar) = (
+        app.map("set-file", &[("password", "note")]),
+        Sidecar::start(),
+    );
+    for text in ["ref+echo://a", "\t{ is no YAML: ref+echo://a\n"] {
+        repo.write("chart/note", text);
+        let real = oracle::helmfile(Helm::V4, repo.path()).objects();
+        let ours = sidecar.generate(&app).unwrap();
+        assert_eq!(
+            [&real, &ours].map(|it| it.secret("web", "password")),
+            [text; 2]
+        );
+    }
+}
