@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::error::Error;
 use super::policy::{self, Refusal};
+use super::redact::Redactor;
 use crate::aws::{Aws, JsonCall};
 use crate::config::{Scope, glob_matches};
 
@@ -170,29 +171,18 @@ impl Lookup {
     }
 }
 
-/// Every secret text in an answer, and the values inside those that are JSON or YAML.
-pub(super) fn values(answer: &Value) -> Vec<String> {
+/// Masks every secret text in an answer, and the values inside those that are JSON or YAML.
+pub(super) fn mask(answer: &Value, redactor: &Redactor) {
+    let binary = answer["SecretBinary"].as_str();
+    let binary = binary.and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let binary = binary.as_deref().map(String::from_utf8_lossy);
     let listed = answer["Parameters"].as_array().into_iter().flatten();
     let parameters = listed.chain([&answer["Parameter"]]).map(|it| &it["Value"]);
     let texts = parameters.chain([&answer["SecretString"]]);
-    let binary = answer["SecretBinary"].as_str();
-    let binary = binary.and_then(|text| BASE64_STANDARD.decode(text).ok());
-    let mut values: Vec<String> = texts
-        .filter_map(|text| Some(text.as_str()?.to_owned()))
-        .chain(binary.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
-        .collect();
-    let parse = |text: &String| serde_saphyr::from_str::<Value>(text).ok();
-    let mut inside: Vec<Value> = values.iter().filter_map(parse).collect();
-    while let Some(value) = inside.pop() {
-        match value {
-            Value::Object(fields) => inside.extend(fields.into_iter().map(|(_, value)| value)),
-            Value::Array(items) => inside.extend(items),
-            Value::String(text) => values.push(text),
-            Value::Number(number) => values.push(number.to_string()),
-            Value::Bool(_) | Value::Null => {}
-        }
+    for text in texts.filter_map(Value::as_str).chain(binary.as_deref()) {
+        redactor.add(text);
+        redactor.add_within(&serde_saphyr::from_str(text).unwrap_or_default());
     }
-    values
 }
 
 fn is_plain(name: &str, more: &str) -> bool {

@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{Context, keyless, outline};
 use crate::chart::{Chart, ChartFiles, Contents, Embedded};
 use crate::helm::{self, Invocation};
@@ -196,18 +194,10 @@ impl Templater {
 
 /// Has the error of a failed release hide all its values, when any of them could be a secret.
 fn mask_all(redactor: &Redactor, release: &Release) {
-    fn add(value: &Value, redactor: &Redactor) {
-        match value {
-            Value::String(text) => redactor.add(text),
-            Value::Array(items) => items.iter().for_each(|item| add(item, redactor)),
-            Value::Object(fields) => fields.values().for_each(|field| add(field, redactor)),
-            _ => {}
-        }
-    }
     for input in &release.inputs {
         let text = String::from_utf8_lossy(&input.bytes);
         match serde_saphyr::from_str(&text) {
-            Ok(values) if input.key.is_none() => add(&values, redactor),
+            Ok(values) if input.key.is_none() => redactor.add_within(&values),
             _ => redactor.add(&text),
         }
     }

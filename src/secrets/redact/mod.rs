@@ -13,6 +13,8 @@ mod tests;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
+
 use crate::sops::Secret;
 use crate::task::lock;
 use crate::telemetry::{MASK, Mask};
@@ -30,6 +32,17 @@ impl Redactor {
     /// Adds a credential that came from elsewhere.
     pub fn add(&self, secret: &str) {
         lock(&self.0).add("", secret.as_bytes());
+    }
+
+    /// Adds every string and number in `value`.
+    pub fn add_within(&self, value: &Value) {
+        match value {
+            Value::String(text) => self.add(text),
+            Value::Number(number) => self.add(&number.to_string()),
+            Value::Array(items) => items.iter().for_each(|item| self.add_within(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_within(field)),
+            Value::Bool(_) | Value::Null => {}
+        }
     }
 
     pub(super) fn add_decrypted(&self, secrets: &[Secret]) {

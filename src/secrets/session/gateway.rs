@@ -109,9 +109,7 @@ impl Session {
             .step(Phase::Decrypt, format!("reading {label}"));
         let answer = Box::pin(lookup.read(&self.0.keys.means.aws, scope)).await;
         let answer = answer.map_err(|error| self.refused(error))?;
-        for value in lookup::values(&answer) {
-            self.0.redactor.add(&value);
-        }
+        lookup::mask(&answer, &self.0.redactor);
         self.audit_read(&label, "read");
         Ok(answer.to_string().into_bytes().into())
     }

@@ -16,7 +16,6 @@ use super::stderr;
 use crate::chart::Embedded;
 use crate::release::Input;
 use crate::request::Error;
-use crate::secrets::Redactor;
 use crate::source::Context;
 use crate::source::templater::{ChartRef, Order, Templater};
 use crate::text;
@@ -104,7 +103,7 @@ async fn resolve(context: &Context<'_>, mut files: Vec<Input>) -> Result<Vec<Inp
                     file.name
                 )));
             };
-            mask(answer, &context.loader.secrets.redactor());
+            context.loader.secrets.redactor().add_within(answer);
             yaml.replace_range(span, &text::json_as_yaml(answer));
         }
         file.bytes = yaml.into();
@@ -190,14 +189,4 @@ async fn ask(context: &Context<'_>, questions: Map<String, Value>) -> Result<Val
     answer.ok_or(Error::Program(
         "resolve-refs: helmfile did not print the values; use a supported version".into(),
     ))
-}
-
-fn mask(value: &Value, redactor: &Redactor) {
-    match value {
-        Value::String(text) => redactor.add(text),
-        Value::Number(number) => redactor.add(&number.to_string()),
-        Value::Array(items) => items.iter().for_each(|item| mask(item, redactor)),
-        Value::Object(fields) => fields.values().for_each(|field| mask(field, redactor)),
-        Value::Bool(_) | Value::Null => {}
-    }
 }

@@ -255,3 +255,14 @@ fn resolve_refs_passes_a_set_file_on_as_helmfile_does() {
         );
     }
 }
+
+#[test]
+fn a_number_that_vals_fetched_by_itself_is_masked_in_an_error() {
+    let repo = helmfile_repo(&one_release("values: [{pin: 'ref+file://pin.yaml#/pin'}]"));
+    repo.write("pin.yaml", "pin: 482913\n").write(
+        "chart/templates/fail.yaml",
+        r#"{{ fail (printf "got %s %v" (kindOf .Values.pin) .Values.pin) }}"#,
+    );
+    let outcome = Sidecar::start().generate(&App::new(&repo, "."));
+    assert!(!fails(outcome, &["got float64 ***"]).contains("482913"));
+}
