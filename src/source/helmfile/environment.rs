@@ -105,13 +105,10 @@ impl Environment {
             gateway.admit(access);
             fixed.insert("HOME".into(), text(workspace.home()));
             fixed.extend(granted(target, &programs.own_env, context.aws, &redactor).await?);
-            let git =
-                git_credentials::of(target, &programs.own_env, context.ask_pass, &redactor).await?;
-            fixed.extend(git.variables);
-            access.read.extend(readable.into_iter().chain(git.files));
-            access
-                .read
-                .extend(git_logins::add(&target.scope, &redactor, &mut fixed));
+            let (own, ask) = (&programs.own_env, context.ask_pass);
+            readable.extend(git_credentials::add(target, own, ask, &redactor, &mut fixed).await?);
+            readable.extend(git_logins::add(&target.scope, &redactor, &mut fixed));
+            access.read.extend(readable);
             access.write.push(target.tree().root().into());
             access.sockets.push(socket);
         }

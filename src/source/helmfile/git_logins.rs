@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::git_config;
 use crate::config::Scope;
 use crate::secrets::Redactor;
-
-const COUNT: &str = "GIT_CONFIG_COUNT";
 
 /// Adds to the git settings in `variables`, and gives the files that git must be able to read.
 pub fn add(
@@ -25,7 +24,7 @@ pub fn add(
             entry.projects.is_some(),
         )
     });
-    let (mut settings, mut files) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
     for (number, entry) in entries.into_iter().enumerate() {
         let (url, file) = (
             entry.url.trim(),
@@ -41,29 +40,14 @@ pub fn add(
         };
         redactor.add(&password);
         let username = entry.username.as_deref().unwrap_or_default().trim();
-        let [user, secret] =
-            ["USERNAME", "PASSWORD"].map(|part| format!("TIPHYS_GIT_{part}_{number}"));
-        let helper =
-            format!(r#"!f() {{ printf 'username=%s\npassword=%s\n' "${user}" "${secret}"; }}; f"#);
-        variables.extend([(user, username.to_owned()), (secret, password)]);
-        settings.extend(
-            [String::new(), helper].map(|value| (format!("credential.{url}.helper"), value)),
-        );
+        git_config::add(variables, format!("credential.{url}.helper"), String::new());
+        let login = (username.into(), password);
+        git_config::add_login(variables, url, &format!("_{number}"), login);
         if let Some(ca) = &entry.ca_file {
-            settings.push((format!("http.{url}.sslCAInfo"), ca.display().to_string()));
+            let key = format!("http.{url}.sslCAInfo");
+            git_config::add(variables, key, ca.display().to_string());
             files.push(ca.clone());
         }
-    }
-    for (key, value) in settings {
-        let place = variables
-            .get(COUNT)
-            .and_then(|count| count.parse::<usize>().ok())
-            .unwrap_or(0);
-        variables.extend([
-            (format!("GIT_CONFIG_KEY_{place}"), key),
-            (format!("GIT_CONFIG_VALUE_{place}"), value),
-            (COUNT.into(), (place + 1).to_string()),
-        ]);
     }
     files
 }

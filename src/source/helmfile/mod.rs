@@ -6,6 +6,7 @@ mod command;
 mod described;
 mod environment;
 mod gateway;
+mod git_config;
 mod git_credentials;
 mod git_logins;
 mod granted;

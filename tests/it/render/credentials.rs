@@ -86,6 +86,21 @@ fn a_git_source_gets_the_apps_credentials_on_its_own_host_if_allowed() {
 }
 
 #[test]
+fn the_operators_git_settings_stay_beside_the_apps_credentials() {
+    let values = r#"values: [{greeting: '{{ exec "git" (list "config" "--default=" "user.name") | trim }}'}]"#;
+    let repo = helmfile_repo(&one_release(values));
+    let sidecar = Sidecar::builder()
+        .config("gitCredentials: true\nenv: ['GIT_CONFIG_*']")
+        .env("GIT_CONFIG_COUNT", "1")
+        .env("GIT_CONFIG_KEY_0", "user.name")
+        .env("GIT_CONFIG_VALUE_0", "operator")
+        .start();
+    let app = App::new(&repo, ".").remote("https://git.example.test/apps.git", "", "");
+    let objects = sidecar.generate(&app).unwrap();
+    assert_eq!(objects.config("web", "greeting"), "operator");
+}
+
+#[test]
 fn aws_credentials_are_those_of_the_projects_role_and_only_if_allowed() {
     let repo = helmfile_repo(&one_release(
         r#"values: [{greeting: '{{ env "AWS_ACCESS_KEY_ID" }}'}]"#,
