@@ -22,7 +22,8 @@ pub fn add_login(
     suffix: &str,
     (username, password): (String, String),
 ) {
-    let [user, secret] = ["USERNAME", "PASSWORD"].map(|part| format!("TIPHYS_GIT_{part}{suffix}"));
+    let names = ["TIPHYS_GIT_USERNAME", "TIPHYS_GIT_PASSWORD"];
+    let [user, secret] = names.map(|name| format!("{name}{suffix}"));
     let helper =
         format!(r#"!f() {{ printf 'username=%s\npassword=%s\n' "${user}" "${secret}"; }}; f"#);
     variables.extend([(user, username), (secret, password)]);
