@@ -56,19 +56,6 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
-/// One kind of confinement.
-#[derive(Clone, Copy, Debug)]
-pub struct Confinement {
-    /// Its name in logs and metrics.
-    pub name: &'static str,
-    /// Whether it is in force.
-    pub enforced: bool,
-    /// What it keeps programs from.
-    pub keeps_from: &'static str,
-    /// What the system must have.
-    pub needs: &'static str,
-}
-
 /// A program that could not be run to its end.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -6,6 +6,7 @@
 
 mod budget;
 mod command;
+mod confinement;
 mod family;
 mod foreground;
 mod grants;
@@ -21,7 +22,8 @@ mod syscalls;
 mod watch;
 
 pub use budget::Account;
-pub use command::{Access, Command, Confinement, Error, Output};
+pub use command::{Access, Command, Error, Output};
+pub use confinement::Confinement;
 pub use family::may_descend_from_us;
 pub use foreground::Foreground;
 pub use grants::{TRUST_VARIABLES, WORKSPACE_PREFIX};

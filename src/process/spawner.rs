@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::budget::{Account, Budget, Claim};
+use super::budget::{Account, Budget, Lease};
+use super::confinement::parts;
 use super::grants::Grants;
 use super::lookup::is_compiled;
 use super::supervisor::{FLAG, Order, Report};
@@ -116,9 +117,9 @@ impl Spawner {
         let name = command.program.file_name().unwrap_or_default();
         let program = name.to_string_lossy().into_owned();
         let limit = command.max_output.unwrap_or(u64::MAX);
-        let claim = self.budget.admit(&mut command).await;
-        let outcome = self.supervised(command, limit, &claim).await;
-        claim.check(&program)?;
+        let lease = self.budget.admit(&mut command).await;
+        let outcome = self.supervised(command, limit, &lease).await;
+        lease.check(&program)?;
         outcome.map_err(|cause| {
             if cause.kind() == io::ErrorKind::FileTooLarge {
                 metrics::refusal("limit");
@@ -129,7 +130,7 @@ impl Spawner {
         })
     }
 
-    async fn supervised(&self, command: Command, limit: u64, claim: &Claim) -> io::Result<Output> {
+    async fn supervised(&self, command: Command, limit: u64, lease: &Lease) -> io::Result<Output> {
         if let Some(watch) = &command.watch
             && !self.watches()
         {
@@ -176,7 +177,7 @@ impl Spawner {
             launch.current_dir(&command.cwd);
         }
         let supervisor = orphans::spawn(launch)?;
-        claim.started(supervisor.pid);
+        lease.started(supervisor.pid);
         let mut line = Line(Some(ours));
 
         let exchange = async {
@@ -285,54 +286,6 @@ async fn read_tail(mut pipe: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
         return Ok(tail[start..].to_vec());
     }
     Ok(bytes)
-}
-
-/// The parts, given Landlock's ABI version and whether system calls can be filtered.
-fn parts((landlock, seccomp): (u8, bool)) -> Vec<Confinement> {
-    let part = |name, enforced, keeps_from, needs| Confinement {
-        name,
-        enforced,
-        keeps_from,
-        needs,
-    };
-    vec![
-        part(
-            "files",
-            landlock >= 1,
-            "keys, tokens and other requests' files",
-            "Linux 5.13 with Landlock",
-        ),
-        part(
-            "truncation",
-            landlock >= 3,
-            "emptying files that are not theirs",
-            "Linux 6.2 with Landlock",
-        ),
-        part(
-            "tcp",
-            landlock >= 4,
-            "TCP ports that are not listed",
-            "Linux 6.7 with Landlock",
-        ),
-        part(
-            "udp",
-            seccomp,
-            "UDP when they have no ports, and other protocols",
-            "seccomp filters",
-        ),
-        part(
-            "signals",
-            landlock >= 6,
-            "other processes and abstract sockets",
-            "Linux 6.12 with Landlock",
-        ),
-        part(
-            "sockets",
-            landlock >= 9,
-            "other programs' Unix sockets",
-            "Linux 7.1 with Landlock",
-        ),
-    ]
 }
 
 #[cfg(test)]

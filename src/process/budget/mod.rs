@@ -66,7 +66,6 @@ struct Run {
     held: Option<Step>,
     supervisor: Option<Pid>,
     is_frozen: bool,
-
     is_killed: bool,
     bytes: u64,
     /// When it was last seen at work, with its bytes and ticks then.
@@ -78,7 +77,7 @@ struct Run {
 pub struct Account(Arc<Budget>, u64);
 
 /// One program's place in the budget, if it has one.
-pub(super) struct Claim(Option<(Arc<Budget>, u64)>);
+pub(super) struct Lease(Option<(Arc<Budget>, u64)>);
 
 impl Budget {
     pub(super) fn new(settings: &Settings) -> Arc<Self> {
@@ -114,11 +113,11 @@ impl Budget {
 
     /// Tells `command` its share, and waits until it may start. What runs outside a workspace is
     /// one of the operator's small helpers, and never waits.
-    pub(super) async fn admit(self: &Arc<Self>, command: &mut Command) -> Claim {
+    pub(super) async fn admit(self: &Arc<Self>, command: &mut Command) -> Lease {
         let (start, started) = oneshot::channel();
-        let claim = Claim(self.enter(command, start).map(|run| (self.clone(), run)));
+        let lease = Lease(self.enter(command, start).map(|run| (self.clone(), run)));
         let _ = started.await;
-        claim
+        lease
     }
 
     fn enter(self: &Arc<Self>, command: &mut Command, start: oneshot::Sender<()>) -> Option<u64> {
@@ -296,7 +295,7 @@ impl Run {
     }
 }
 
-impl Claim {
+impl Lease {
     pub(super) fn started(&self, supervisor: Option<Pid>) {
         if let Some((budget, number)) = &self.0
             && let Some(run) = budget.ledger().runs.get_mut(number)
@@ -320,7 +319,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Lease {
     fn drop(&mut self) {
         if let Some((budget, number)) = &self.0
             && let Some(gauge) = &budget.gauge

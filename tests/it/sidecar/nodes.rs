@@ -1,11 +1,14 @@
 //! Kernels and networks that differ from this one.
 
 use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
+use serde_json::Value;
+use tiphys::config::Config;
 
 use super::fixture::{attempts, helmfile};
 use super::sandbox::failing;
+use crate::support::project::read;
 use crate::support::{
-    Port, Repo, Sidecar, SidecarBuilder, assert_has, in_network_namespace, net, scratch,
+    Objects, Port, Repo, Sidecar, SidecarBuilder, assert_has, in_network_namespace, net, scratch,
 };
 
 /// Makes the kernel look like one that was booted with `ipv6.disable=1`.
@@ -95,4 +98,40 @@ fn patched_and_kustomize_releases_render_under_the_first_landlock() {
         results.keys().eq(["inside"]) && secret.exists(),
         "{results:?}"
     );
+}
+
+fn shipped(file: &str) -> Value {
+    Objects::parse(&read(format!("manifests/{file}")))[0].clone()
+}
+
+fn with<'a>(list: &'a Value, field: &str, value: &str) -> &'a Value {
+    let mut items = list.as_array().unwrap().iter();
+    let found = items.find(|item| item[field] == value);
+    found.unwrap_or_else(|| panic!("no {value} in {list}"))
+}
+
+#[test]
+fn the_chart_store_fits_into_its_volume_and_a_render_into_the_grace_period() {
+    let pod = &shipped("sidecar/repo-server.yaml")["spec"]["template"]["spec"];
+    let volume = &with(&pod["volumes"], "name", "tiphys-cache")["emptyDir"]["sizeLimit"];
+    let store = |text: &str| Config::parse(text).unwrap().limits.chart_store_size;
+    let config = shipped("sidecar/config.yaml");
+    assert!(
+        store(config["data"]["config.yaml"].as_str().unwrap())
+            < store(&format!("limits: {{chartStoreSize: {volume}}}"))
+    );
+
+    let sidecar = with(&pod["containers"], "name", "tiphys");
+    let pause = &sidecar["lifecycle"]["preStop"]["exec"]["command"][1];
+    let pause: u64 = pause.as_str().unwrap().parse().unwrap();
+    let (sockets_stay_open, argo_cds_deadline) = (20, 60);
+    let grace = pod["terminationGracePeriodSeconds"].as_u64().unwrap();
+    assert!(grace > pause + sockets_stay_open + argo_cds_deadline);
+}
+
+#[test]
+fn the_sandboxs_alert_asks_for_no_more_than_the_first_landlock() {
+    let rules = &shipped("monitoring/alerts.yaml")["spec"]["groups"][0]["rules"];
+    let query = with(rules, "alert", "TiphysSandboxMissing")["expr"].as_str();
+    assert!(query.unwrap().contains(r#"{part="files"}"#), "{query:?}");
 }
