@@ -14,6 +14,7 @@ use super::deadline::Deadline;
 use super::error::Error;
 use super::proto::{self, config_management_plugin_service_server::ConfigManagementPluginService};
 use super::upload::Upload;
+use crate::process::descriptors;
 use crate::render::Renderer;
 use crate::request::Request;
 use crate::request::parameters::Announcement;
@@ -41,8 +42,9 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// Sizes the queues from the configuration as it is now.
+    /// Sizes the queues from the configuration as it is now, and makes room for their open files.
     pub fn new(renderer: Arc<Renderer>) -> Self {
+        descriptors::raise_limit();
         let configured = renderer.config().limits.active_requests;
         let width = configured.unwrap_or((4 * renderer.settings().concurrency).max(8));
         let work = TaskTracker::new();

@@ -7,6 +7,7 @@
 mod budget;
 mod command;
 mod confinement;
+pub mod descriptors;
 mod family;
 mod foreground;
 mod grants;

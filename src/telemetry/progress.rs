@@ -135,19 +135,19 @@ impl Progress {
     }
 
     /// Whether a repository or key service has been waited for this long, and all other work is
-    /// done. helmfile counts as waiting, since it is what asked, and as the cause if it `is_online` itself.
+    /// done. helmfile and kustomize count as waiting, since they are what asked, and as the cause
+    /// if a program `is_online` itself.
     pub fn is_stalled(&self, patience: Duration, is_online: bool) -> bool {
-        let is_remote = |phase: &Phase| match phase {
-            Phase::Charts | Phase::Decrypt => true,
-            Phase::Helmfile => is_online,
-            _ => false,
+        let asks = |phase: &Phase| matches!(phase, Phase::Helmfile | Phase::Kustomize);
+        let is_remote = |phase: &Phase| {
+            matches!(phase, Phase::Charts | Phase::Decrypt) || is_online && asks(phase)
         };
         let state = self.state();
         let mut phases = state.since.iter();
         phases
             .clone()
             .any(|(phase, since)| is_remote(phase) && since.elapsed() >= patience)
-            && phases.all(|(phase, _)| is_remote(phase) || *phase == Phase::Helmfile)
+            && phases.all(|(phase, _)| is_remote(phase) || asks(phase))
     }
 
     /// For how long `phase` has had at least one running step.

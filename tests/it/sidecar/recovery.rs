@@ -4,37 +4,73 @@ use super::faults::{ENDLESS_TEMPLATE, timeout_in};
 use super::fixture::*;
 use super::memory::capped;
 use crate::support::http_server::{HttpServer, Reply};
-use crate::support::{App, Moto, Sidecar, assert_has, tiphys};
+use crate::support::{App, Moto, Repo, Sidecar, assert_has, tiphys};
+
+/// While more requests for `app` wait for `stalled` than there are turns, another app is served.
+fn assert_leaves_room(app: &App, stalled: &HttpServer, settings: &str) {
+    let port = stalled.port();
+    let config = format!("limits: {{activeRequests: 2}}\nports: [{port}]\n{settings}");
+    let builder = Sidecar::builder()
+        .config(&config)
+        .envs(Moto::shared().env());
+    let endpoints = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_STS"].map(|it| (it, stalled.url()));
+    let sidecar = capped(builder.envs(endpoints));
+    let waiting =
+        ["a", "b", "c"].map(|name| Pending::start(sidecar.plugin(), &app.clone().name(name)));
+    sidecar.wait_until(|| sidecar.metric("tiphys_requests_active", &[]) == 3.0);
+    assert_still_serves(&sidecar);
+    drop(waiting);
+    wait_until_clean(&sidecar);
+}
+
+fn stalled() -> HttpServer {
+    HttpServer::listen(None, |_, _| None)
+}
 
 #[test]
 fn apps_that_wait_for_a_stalled_repository_or_kms_leave_room_for_others() {
-    let moto = Moto::shared();
-    let stalled = HttpServer::listen(None, |_, _| None);
+    let stalled = stalled();
     let (_repo, remote) = helmfile(&format!(
         "repositories: [{{name: r, url: '{}'}}]\nreleases: [{{name: web, chart: r/web}}]",
         stalled.url()
     ));
     let (repo, encrypted) = chart();
-    repo.encrypted("secrets.yaml", "password: from-kms\n", &moto.create_key());
+    let key = Moto::shared().create_key();
+    repo.encrypted("secrets.yaml", "password: from-kms\n", &key);
     let (_repo, git) = helmfile(&format!(
         "releases: [{{name: web, chart: 'git::{}/charts.git@web?ref=main'}}]",
         stalled.url()
     ));
-    let config = format!("limits: {{activeRequests: 2}}\nports: [{}]", stalled.port());
     for app in [remote, encrypted, git] {
-        let builder = Sidecar::builder().config(&config);
-        let sidecar = capped(
-            builder
-                .envs(moto.env())
-                .env("AWS_ENDPOINT_URL", stalled.url()),
-        );
-        let active = || sidecar.metric("tiphys_requests_active", &[]);
-        let waiting = [(); 3].map(|()| Pending::start(sidecar.plugin(), &app));
-        sidecar.wait_until(|| active() == 3.0);
-        assert_still_serves(&sidecar);
-        drop(waiting);
-        wait_until_clean(&sidecar);
+        assert_leaves_room(&app, &stalled, "");
     }
+}
+
+#[test]
+fn kustomizations_that_wait_for_a_stalled_host_leave_room_for_others() {
+    let (stalled, repo) = (stalled(), Repo::new());
+    let resources = format!("resources: ['{}/base.yaml']", stalled.url());
+    repo.write("kustomization.yaml", resources);
+    assert_leaves_room(
+        &App::new(&repo, ".").param("kind", "kustomize"),
+        &stalled,
+        "",
+    );
+}
+
+#[test]
+fn waiting_requests_do_not_use_up_a_low_soft_limit_on_open_files() {
+    let (stalled, repo) = (stalled(), Repo::new());
+    repo.write("values.yaml", "");
+    let app = App::new(&repo, ".").param("chart", "web");
+    let app = app.param("chart-repo", &stalled.url());
+    let sidecar = capped(User::Ourselves.sidecar_by("ulimit -Sn 64 && exec $TIPHYS serve"));
+    let _waiting = [(); 32].map(|()| Pending::start(sidecar.plugin(), &app));
+    sidecar.wait_until(|| {
+        assert!(!sidecar.logs().contains("Too many open files"));
+        sidecar.metric("tiphys_requests_active", &[]) == 32.0
+    });
+    assert_still_serves(&sidecar);
 }
 
 #[test]
