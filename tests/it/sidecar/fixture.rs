@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -17,7 +18,7 @@ const NOBODY: u32 = 65534;
 /// Who runs the sidecar.
 pub enum User {
     Ourselves,
-    /// With links to the programs, since the checkout may be closed to it.
+    /// With links to the programs, or copies, since the checkout may be closed to it.
     Nobody(Arc<TempDir>),
 }
 
@@ -28,6 +29,12 @@ pub fn as_each_user(test: impl Fn(&User)) {
         eprintln!("again, as an unprivileged user");
         test(&User::Nobody(reachable_programs()));
     }
+}
+
+fn is_open_to_all(program: &Path) -> bool {
+    let is_open = |path: &Path| path.metadata().unwrap().mode() & 0o005 == 0o005;
+    let real = program.canonicalize().unwrap();
+    program.ancestors().chain(real.ancestors()).all(is_open)
 }
 
 fn reachable_programs() -> Arc<TempDir> {
@@ -41,7 +48,10 @@ fn reachable_programs() -> Arc<TempDir> {
             tools::tool("helmfile"),
         ] {
             let link = dir.path().join(program.file_name().unwrap());
-            if fs::hard_link(&program, &link).is_err() {
+            // A hard link would change the program's identity, and empty other tests' caches.
+            if is_open_to_all(&program) {
+                symlink(&program, link).unwrap();
+            } else {
                 // By another process: one that we fork meanwhile would hold the copy open.
                 crate::support::Cmd::new("cp").arg(&program).arg(&link).ok();
             }
