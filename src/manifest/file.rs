@@ -2,17 +2,19 @@
 
 use super::error::Defect;
 use super::node::Node;
-use super::parse::{parse, parse_strictly};
+use super::parse::{Room, parse_strictly};
 use super::split::{SOURCE, pieces};
 
 /// The text and value of each document that is not empty, read as Argo CD and kustomize read it.
 /// An error names the line in the file.
 pub fn documents(text: &str) -> Vec<(&str, Result<Node<'_>, String>)> {
+    let (mut room, mut counted, mut lines) = (Room::for_text(text.len()), 0, 0);
     let read = |(start, piece)| {
-        let root = parse(piece).map_err(|defect| match defect {
+        let root = room.hold(piece).map_err(|defect| match defect {
             Defect::Syntax { line, cause } => {
-                let line = line + text[..start].matches('\n').count();
-                format!("line {line}: {cause}")
+                lines += text[counted..start].matches('\n').count();
+                counted = start;
+                format!("line {}: {cause}", lines + line)
             }
             other => other.to_string(),
         });

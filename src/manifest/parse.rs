@@ -37,6 +37,17 @@ impl Room {
         }
     }
 
+    /// Parses a document that stays in memory beside the others. After one that fails no copies
+    /// are made, or each further one could take the time to fill all the room.
+    pub(super) fn hold<'a>(&mut self, text: &'a str) -> Result<Node<'a>, Defect> {
+        let root = parse_within(text, self);
+        match &root {
+            Ok(root) => self.keep(root),
+            Err(_) => self.copied = 0,
+        }
+        root
+    }
+
     /// Counts a value that outlives the parsing of its document.
     pub(super) fn keep(&mut self, node: &Node) {
         self.values = self.values.saturating_sub(1);

@@ -23,6 +23,9 @@ const SKIP_MARKER: &str = "+argocd:skip-file-rendering";
 /// Detection looks at no larger file.
 const MAX_DETECTED: u64 = 64 << 20;
 
+/// A parsed value takes up to 300 bytes, for a few of text. Each follows a comma or a bracket.
+const MAX_JSON_VALUES: usize = 1_000_000;
+
 /// Whether a file that the parameters select is an encrypted Kubernetes manifest.
 pub fn holds_encrypted(tree: &Tree, dir: &Path, parameters: &Parameters) -> Result<bool, Error> {
     let is_encrypted = |path: &PathBuf| {
@@ -143,6 +146,9 @@ fn has_objects(path: &Path, bytes: &[u8]) -> Result<bool, String> {
 }
 
 fn json(text: &str) -> Result<Value, String> {
+    if memchr::memchr3_iter(b',', b'[', b'{', text.as_bytes()).count() > MAX_JSON_VALUES {
+        return Err("it has too many values for one file".into());
+    }
     serde_json::from_str(text).map_err(|error| format!("it is not one JSON object: {error}"))
 }
 

@@ -56,6 +56,23 @@ fn the_limit_on_aliases_holds_for_the_whole_answer() {
 }
 
 #[test]
+fn a_directorys_file_is_refused_before_it_has_taken_the_memory() {
+    let values = r#"{"a":0},"#.repeat(5_000_000);
+    let json = format!(r#"{{"kind": "Thing", "a": [{values}0]}}"#);
+    let sidecar = capped(Sidecar::builder());
+    for (file, text, cause) in [
+        ("all.yaml", aliases(), "aliases expand to too much"),
+        ("all.json", json, "too many values"),
+    ] {
+        let repo = Repo::new();
+        repo.write(file, text);
+        let app = App::new(&repo, ".").param("kind", "directory");
+        assert_has(&sidecar.generate(&app).unwrap_err(), &[file, cause]);
+    }
+    assert!(status_kib(&sidecar, "VmHWM") < 300 << 10);
+}
+
+#[test]
 fn the_limit_on_a_charts_size_holds_for_all_its_archives() {
     let (repo, app) = chart();
     for name in (0..8).map(|number| format!("sub{number}")) {
