@@ -19,7 +19,7 @@ use super::settings::Endpoint;
 use super::{Aws, CallFault, Error};
 use crate::config::Scope;
 use crate::net::root_cause;
-use crate::telemetry::metrics;
+use crate::telemetry::{Phase, metrics};
 use crate::text::pattern;
 
 /// The partitions that are not at `amazonaws.com` and `api.aws`, by the start of their regions.
@@ -126,6 +126,7 @@ impl Aws {
             }
             reply
         };
+        let _step = (scope.progress).step(Phase::Decrypt, format!("calling {}", call.action));
         let renewed = || Self::with_renewal(attempt);
         Self::with_retries(scope, renewed).await
     }

@@ -25,7 +25,7 @@ use secrecy::SecretString;
 
 use crate::config::{Env, Scope};
 use crate::net::{Pace, retry};
-use crate::telemetry::metrics;
+use crate::telemetry::{Phase, metrics};
 use credentials::{Principal, Signer};
 use expiring::Expiring;
 
@@ -88,6 +88,7 @@ impl Aws {
         &self,
         scope: &Scope,
     ) -> Result<Vec<(&'static str, SecretString)>, Error> {
+        let _step = (scope.progress).step(Phase::Decrypt, "getting AWS credentials");
         let principal = Principal::of(scope, &self.sts_region().await)?;
         let identity = Self::with_retries(scope, || self.identity(scope, &principal)).await?;
         let credentials = &identity.credentials;

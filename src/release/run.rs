@@ -62,10 +62,9 @@ impl Session {
                 self.releases.slots.acquire().await,
             ))
         };
-        let _step = self
-            .scope
-            .progress
-            .step(Phase::Helm, format!("helm template for release {name}"));
+        let progress = &self.scope.progress;
+        let what = format!("helm template for release {name}");
+        let mut _step = progress.step(Phase::Helm, &what);
 
         let (workspace, chart, inputs) = (
             self.workspace.clone(),
@@ -82,7 +81,10 @@ impl Session {
             let fetches = slots.is_some() && !release.chart.schema_urls().is_empty();
             tokio::select! {
                 output = &mut run => break output,
-                () = sleep(SCHEMA_PATIENCE), if fetches => slots = None,
+                () = sleep(SCHEMA_PATIENCE), if fetches => {
+                    slots = None;
+                    _step = progress.step(Phase::Charts, format!("{what}, which fetches a schema"));
+                }
             }
         };
         let result = manifests(

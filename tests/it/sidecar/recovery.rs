@@ -59,6 +59,20 @@ fn kustomizations_that_wait_for_a_stalled_host_leave_room_for_others() {
 }
 
 #[test]
+fn apps_that_wait_for_a_stalled_schema_or_sts_leave_room_for_others() {
+    let stalled = stalled();
+    let (repo, app) = chart();
+    let schema = format!(r#"{{"$ref": "{}/schema.json"}}"#, stalled.url());
+    repo.write("values.schema.json", schema);
+    assert_leaves_room(&app, &stalled, "");
+
+    let (_repo, app) = helmfile("releases: [{name: web, chart: ./chart}]");
+    let role = format!("arn:aws:iam::{}:role/stalled", Moto::ACCOUNT);
+    let projects = format!("projects: {{default: {{awsCredentials: true, role: '{role}'}}}}");
+    assert_leaves_room(&app, &stalled, &projects);
+}
+
+#[test]
 fn waiting_requests_do_not_use_up_a_low_soft_limit_on_open_files() {
     let (stalled, repo) = (stalled(), Repo::new());
     repo.write("values.yaml", "");
