@@ -1,5 +1,6 @@
 //! One workload through the baseline, the floor and Tiphys, cold, changed and unread.
 
+use crate::answer;
 use crate::stack::{BASELINE, FLOOR, Rig, TIPHYS};
 use crate::table::{Table, against, mebibytes, median, seconds};
 use crate::unavoidable;
@@ -31,12 +32,7 @@ pub fn run(rig: &Rig, workload: Workload, rounds: usize) -> Comparison {
     let repo_server = rig.repo_server().start();
     let stock = rig.baseline(workload.line);
     let render = |plugin: &str, pid: u32, sample: bool| {
-        let app = workload.commit(plugin);
-        usage::measure(pid, sample, || {
-            repo_server
-                .generate(&app)
-                .unwrap_or_else(|error| panic!("{plugin}: {error}"))
-        })
+        answer::measure(&repo_server, &workload.commit(plugin), pid, sample)
     };
     // The repo-server clones the repository here.
     rig.floor.answer_with(&Default::default());

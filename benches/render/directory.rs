@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use crate::answer;
+use crate::settings::EXCLUDE_GIT;
 use crate::stack::{BASELINE, FLOOR, HELMFILE_LINE, Rig, TIPHYS};
 use crate::support::{App, Cmd, Objects, Repo};
 use crate::table::{Table, against, median, seconds};
-use crate::usage::{self, Usage};
+use crate::usage::Usage;
 
 /// What to render, and how.
 #[derive(clap::Args)]
@@ -25,6 +27,9 @@ pub struct Directory {
     /// A variable for helmfile, as NAME=VALUE
     #[arg(long = "env", value_parser = pair)]
     variables: Vec<(String, String)>,
+    /// The age identities that open its secrets
+    #[arg(long, value_name = "FILE")]
+    age_key: Option<PathBuf>,
     /// Also measure an app that selects this release
     #[arg(long)]
     release: Option<String>,
@@ -50,12 +55,19 @@ impl Directory {
         dir.expect("--dir names a directory")
     }
 
+    /// The variable that names `--age-key`.
+    pub fn keys(&self) -> Option<(String, String)> {
+        let file = self.age_key.as_ref()?.canonicalize();
+        let file = file.expect("--age-key names a file");
+        Some(("SOPS_AGE_KEY_FILE".into(), file.display().to_string()))
+    }
+
     /// The whole helmfile, and then the one release.
     pub fn selections(&self) -> impl Iterator<Item = Option<&str>> {
         [None].into_iter().chain(self.release.as_deref().map(Some))
     }
 
-    /// In the destination `default`, with each release in its own namespace as under bare helmfile.
+    /// With each release in its own namespace as under bare helmfile.
     pub fn app(&self, repo: &Repo, release: Option<&str>) -> App {
         let mut app = App::new(repo, &self.path)
             .name(release.unwrap_or("whole"))
@@ -105,7 +117,8 @@ impl Directory {
         let repo = self.copy();
         let changing = self.changing(&repo);
         let committed = fs::read(&changing).expect("--change names a file");
-        let repo_server = rig.repo_server().start();
+        // The copy's history is made up, so it says nothing about the real upload.
+        let repo_server = rig.repo_server().with(|it| it.envs([EXCLUDE_GIT])).start();
         let mut table = Table::new(&[
             "App",
             "Objects",
@@ -118,30 +131,29 @@ impl Directory {
             "CPU, cold",
             "CPU, changed",
             "CPU, unread",
+            "Runs of helmfile",
         ]);
         for release in self.selections() {
             let stock = rig.baseline(&self.baseline_line(release));
             let render = |plugin: &str, pid: u32| {
                 let app = self.app(&repo, release).plugin(plugin);
-                let app = app.revision(&repo.commit());
-                usage::measure(pid, false, || {
-                    let objects = repo_server.generate(&app);
-                    objects.unwrap_or_else(|error| panic!("{plugin}: {error}"))
-                })
+                answer::measure(&repo_server, &app.revision(&repo.commit()), pid, false)
             };
             rig.floor.answer_with(&Objects::default());
             render(FLOOR, std::process::id());
 
-            let mut count = 0;
+            let (mut count, mut runs) = (0, String::new());
             let round = |round: usize| {
                 let sidecar = rig.tiphys();
                 let (expected, baseline) = render(BASELINE, stock.server.pid());
                 // Real charts make up passwords, so only the names are compared.
                 let ours = || {
+                    let so_far = || sidecar.metric("tiphys_helmfile_runs_total", &[]);
+                    let before = so_far();
                     let (objects, usage) = render(TIPHYS, sidecar.pid());
                     let names = |objects: &Objects| BTreeSet::from_iter(objects.names());
                     assert_eq!(names(&objects), names(&expected));
-                    usage
+                    (usage, so_far() - before)
                 };
                 let mark = format!("\n# {release:?} {round}\n");
                 repo.write("tiphys-bench/unread", "");
@@ -153,7 +165,8 @@ impl Directory {
                 rig.floor.answer_with(&expected);
                 count = expected.len();
                 let floor = render(FLOOR, std::process::id()).1;
-                [baseline, cold, changed, unread, floor]
+                runs = format!("{}, {}, {}", cold.1, changed.1, unread.1);
+                [baseline, cold.0, changed.0, unread.0, floor]
             };
             let all: Vec<[Usage; 5]> = (0..rounds).map(round).collect();
             let time = |at: usize| median(all.iter().map(|it| it[at].seconds));
@@ -162,7 +175,8 @@ impl Directory {
             let cells = cells
                 .chain([1, 2, 3].map(|at| against(time(at), time(0))))
                 .chain([seconds(time(4)), seconds(cpu(0))])
-                .chain([1, 2, 3].map(|at| against(cpu(at), cpu(0))));
+                .chain([1, 2, 3].map(|at| against(cpu(at), cpu(0))))
+                .chain([runs]);
             table.row(release.unwrap_or("The whole helmfile"), cells);
         }
         table

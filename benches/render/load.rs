@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::Instant;
 
+use crate::answer::Answer;
 use crate::stack::{BASELINE, FLOOR, HELMFILE_LINE, Rig, TIPHYS};
 use crate::support::{App, Objects, Repo, RepoServer};
 use crate::table::{Table, mebibytes, median, seconds};
@@ -95,17 +96,16 @@ fn all_at_once(
 ) -> (Vec<Objects>, Vec<f64>) {
     let commit = repo.commit();
     let start = Instant::now();
-    thread::scope(|scope| {
+    let (answers, times): (Vec<_>, _) = thread::scope(|scope| {
         let call = |app: &App| {
             let app = app.clone().plugin(plugin).revision(&commit);
             scope.spawn(move || {
-                let objects = repo_server
-                    .generate(&app)
-                    .unwrap_or_else(|error| panic!("{plugin}: {error}"));
-                (objects, start.elapsed().as_secs_f64())
+                let answer = Answer::ask(repo_server, &app);
+                (answer, start.elapsed().as_secs_f64())
             })
         };
         let calls: Vec<_> = apps.iter().map(call).collect();
         calls.into_iter().map(|call| call.join().unwrap()).unzip()
-    })
+    });
+    (answers.iter().map(Answer::objects).collect(), times)
 }

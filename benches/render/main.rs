@@ -12,6 +12,7 @@
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
+mod answer;
 mod compare;
 mod directory;
 mod floor;
@@ -104,7 +105,8 @@ fn main() {
         return assert!(status.success());
     }
     let moto = Moto::start();
-    let rig = Rig::new(&args.binary, &args.work_dir, moto.create_key());
+    let mut rig = Rig::new(&args.binary, &args.work_dir, moto.create_key());
+    rig.keys.extend(directory.keys());
     println!("{}\n", rig.describe());
 
     let (small, large) = (usize::from(args.rounds), 0);

@@ -1,9 +1,9 @@
 //! A kustomize overlay with 20 KMS files, against sops for each file and then kustomize.
 
+use crate::answer;
 use crate::stack::{BASELINE, FLOOR, Rig, TIPHYS};
 use crate::support::{App, Key, Repo};
 use crate::table::{Table, against, median, seconds};
-use crate::usage;
 use crate::workload::in_parallel;
 
 const FILES: usize = 20;
@@ -19,10 +19,7 @@ pub fn run(rig: &Rig, rounds: usize) -> Table {
         repo.write("unread.txt", fastrand::u64(..).to_string());
         let app = App::new(&repo, OVERLAY).plugin(plugin);
         let app = app.revision(&repo.commit());
-        let (objects, usage) = usage::measure(pid, false, || {
-            let objects = repo_server.generate(&app);
-            objects.unwrap_or_else(|error| panic!("{plugin}: {error}"))
-        });
+        let (objects, usage) = answer::measure(&repo_server, &app, pid, false);
         (objects, usage.seconds)
     };
     let round = |round: usize| {

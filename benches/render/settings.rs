@@ -9,7 +9,7 @@ use crate::workload::{Workload, after_next_change};
 
 type Variable = (&'static str, &'static str);
 
-const EXCLUDE_GIT: Variable = ("ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS", ".git/*");
+pub const EXCLUDE_GIT: Variable = ("ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS", ".git/*");
 const CHUNK_SIZE: Variable = ("ARGOCD_CMP_CHUNK_SIZE", "1048576");
 const OWN_PATHS: Variable = (
     "ARGOCD_REPO_SERVER_PLUGIN_USE_MANIFEST_GENERATE_PATHS",

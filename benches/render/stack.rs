@@ -22,6 +22,8 @@ pub const CHART_LINE: &str = "\"$ORACLE_SOPS\" decrypt secrets.yaml | \"$ORACLE_
 
 pub struct Rig<'a> {
     pub key: KmsKey<'a>,
+    /// The variables that give both stacks their keys.
+    pub keys: Vec<(String, String)>,
     pub floor: Floor,
     binary: PathBuf,
     sockets: TempDir,
@@ -32,6 +34,7 @@ impl<'a> Rig<'a> {
     pub fn new(binary: &Path, work_dir: &Path, key: KmsKey<'a>) -> Self {
         let sockets = scratch();
         Self {
+            keys: key.env(),
             key,
             floor: Floor::start(&sockets.path().join(format!("{FLOOR}.sock"))),
             binary: binary.canonicalize().expect("--binary names a file"),
@@ -66,7 +69,7 @@ impl<'a> Rig<'a> {
     /// A new process with empty caches, the default settings and so the sandbox.
     pub fn tiphys(&self) -> Sidecar {
         let sidecar = Sidecar::builder_for(&self.binary)
-            .envs(self.key.env())
+            .envs(self.keys.clone())
             .env("ARGOCD_CMP_WORKDIR", self.work_dir("tiphys"))
             .start();
         self.offer(&sidecar.sockets(), TIPHYS);
@@ -89,7 +92,7 @@ impl<'a> Rig<'a> {
                 .env("ORACLE_HELM", Helm::V4.path())
                 .env("ORACLE_SOPS", tools::tool("sops"))
                 .env("ARGOCD_CMP_WORKDIR", self.work_dir(BASELINE))
-                .envs(self.key.env())
+                .envs(self.keys.clone())
         });
         self.offer(&stock.sockets(), BASELINE);
         stock
