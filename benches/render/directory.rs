@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use crate::answer;
 use crate::settings::EXCLUDE_GIT;
-use crate::stack::{BASELINE, FLOOR, HELMFILE_LINE, Rig, TIPHYS};
+use crate::stack::{BASELINE, FLOOR, HELMFILE_LINE, Rig, TIPHYS, verdict};
 use crate::support::{App, Cmd, Objects, Repo};
 use crate::table::{Table, against, median, seconds};
 use crate::usage::Usage;
@@ -146,22 +148,21 @@ impl Directory {
             let round = |round: usize| {
                 let sidecar = rig.tiphys();
                 let (expected, baseline) = render(BASELINE, stock.server.pid());
-                // Real charts make up passwords, so only the names are compared.
-                let ours = || {
+                let ours = |commit: &str| {
                     let so_far = || sidecar.metric("tiphys_helmfile_runs_total", &[]);
                     let before = so_far();
                     let (objects, usage) = render(TIPHYS, sidecar.pid());
-                    let names = |objects: &Objects| BTreeSet::from_iter(objects.names());
-                    assert_eq!(names(&objects), names(&expected));
+                    eprintln!("{commit}: {}", verdict(&sidecar));
+                    compare(&objects, &expected);
                     (usage, so_far() - before)
                 };
                 let mark = format!("\n# {release:?} {round}\n");
                 repo.write("tiphys-bench/unread", "");
-                let cold = ours();
+                let cold = ours("cold");
                 fs::write(&changing, [&committed, mark.as_bytes()].concat()).unwrap();
-                let changed = ours();
+                let changed = ours("changed");
                 repo.write("tiphys-bench/unread", mark);
-                let unread = ours();
+                let unread = ours("unread");
                 rig.floor.answer_with(&expected);
                 count = expected.len();
                 let floor = render(FLOOR, std::process::id()).1;
@@ -180,5 +181,32 @@ impl Directory {
             table.row(release.unwrap_or("The whole helmfile"), cells);
         }
         table
+    }
+}
+
+/// Real charts make up passwords and names. So the kinds must be the same, and objects that differ in
+/// more than their namespace are only named.
+fn compare(objects: &Objects, expected: &Objects) {
+    let kinds = |objects: &Objects| {
+        let mut kinds: Vec<_> = objects.iter().map(|it| it["kind"].to_string()).collect();
+        kinds.sort();
+        kinds
+    };
+    assert_eq!(kinds(objects), kinds(expected));
+    let contents = |object: &Value| {
+        let mut object = object.clone();
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+        }
+        object.sort_all_objects();
+        object.to_string()
+    };
+    let expected: BTreeSet<String> = expected.iter().map(contents).collect();
+    let differing = objects
+        .iter()
+        .filter(|it| !expected.contains(&contents(it)));
+    let differing = Objects(differing.cloned().collect());
+    if !differing.is_empty() {
+        eprintln!("unlike the baseline's: {}", differing.names().join(" "));
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::directory::Directory;
-use crate::stack::Rig;
+use crate::stack::{Rig, verdict};
 use crate::support::{App, Objects, Repo};
 use crate::table::Table;
 
@@ -29,6 +29,7 @@ pub fn run(rig: &Rig, directory: &Directory, count: usize) -> Table {
             let before = runs();
             let answer = sidecar.generate(&app);
             let was_replayed = runs() == before;
+            let why = verdict(&sidecar);
             let fresh = || sidecar.generate(&App::param(app.clone(), "cache", "false"));
             match (&answer, fresh()) {
                 (Ok(answer), Ok(one)) if *answer == one => {}
@@ -44,7 +45,7 @@ pub fn run(rig: &Rig, directory: &Directory, count: usize) -> Table {
                 rendered += 1;
                 replayed += usize::from(was_replayed);
             }
-            eprintln!("{commit}: {replayed} of {rendered} replayed");
+            eprintln!("{commit}: {replayed} of {rendered} replayed; {why}");
         }
         let cells = [commits.lines().count() - 1, rendered, replayed];
         let name = release.unwrap_or("The whole helmfile");

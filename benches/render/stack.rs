@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::floor::Floor;
@@ -90,6 +90,7 @@ impl<'a> Rig<'a> {
                 .on_path("helm", oracle.join("bin/helm"))
                 .env("HELM_PLUGINS", oracle.join("plugins"))
                 .env("ORACLE_HELM", Helm::V4.path())
+                .env("ARGOCD_EXEC_TIMEOUT", "10m")
                 .env("ORACLE_SOPS", tools::tool("sops"))
                 .env("ARGOCD_CMP_WORKDIR", self.work_dir(BASELINE))
                 .envs(self.keys.clone())
@@ -110,4 +111,14 @@ impl<'a> Rig<'a> {
         let _ = std::fs::remove_file(&link);
         symlink(dir.join(name), link).unwrap();
     }
+}
+
+/// Whether helmfile ran for the sidecar's last request, and why, in the words of its log.
+pub fn verdict(sidecar: &Sidecar) -> String {
+    let log = sidecar.logs();
+    let field = |line| {
+        let line: Value = serde_json::from_str(line).ok()?;
+        Some(line["helmfile"].as_str()?.to_owned())
+    };
+    log.lines().rev().find_map(field).unwrap_or_default()
 }
