@@ -58,7 +58,7 @@ pub fn is_rendered(file: &Path) -> bool {
 
 /// What stands between `{{` and `}}`, comments aside. Strings stay in, since a release's own fields
 /// are rendered a second time.
-fn actions(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub fn actions(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + memmem::find(&text[at..], b"{{")? + 2;

@@ -186,6 +186,49 @@ fn what_cannot_be_proved_is_never_replayed() {
 }
 
 #[test]
+fn the_revisions_name_counts_only_where_a_template_could_read_it() {
+    let sidecar = Sidecar::start();
+    let environments = "environments: {default: {values: [names.yaml]}}\n---\n";
+    let release = one_release(&format!("values: [v.gotmpl]\n{PATCHED}"));
+    let repo = helmfile_repo(&format!("{environments}{release}"));
+    let names = r#"
+        name: ARGOCD_APP_REVISION
+        shell: $ARGOCD_APP_REVISION
+        inner: '{{ env "ARGOCD_APP_REVISION" }}'
+    "#;
+    let (harmless, _) = names.split_once("inner").unwrap();
+    repo.write("chart/README.md", "Set the env var ARGOCD_APP_REVISION.")
+        .write("names.yaml", harmless)
+        .write(
+            "v.gotmpl",
+            r#"greeting: {{ env "WHO" }} {{ .Values.shell }}"#,
+        );
+    let app = App::new(&repo, ".").env("WHO", "at");
+    runs(&sidecar, &app, "no recording");
+    let replayed = greeting(replays(&sidecar, &app, 0));
+    assert_eq!(replayed, "at $ARGOCD_APP_REVISION");
+
+    for (names, read) in [
+        (harmless, "env .Values.name"),
+        (harmless, ".Values.name|requiredEnv"),
+        (harmless, "expandenv .Values.shell"),
+        (
+            harmless,
+            r#"print "ref+envsubst://" .Values.shell | fetchSecretValue"#,
+        ),
+        (harmless, r#"tpl (printf "{{env %q}}" .Values.name) ."#),
+        (names, "tpl .Values.inner ."),
+    ] {
+        repo.write("names.yaml", names).write(
+            "v.gotmpl",
+            format!("greeting: r{{{{ {read} | sha256sum }}}}"),
+        );
+        let both = [(); 2].map(|()| greeting(runs(&sidecar, &app, "may read the revision")));
+        assert_ne!(both[0], both[1], "{read}");
+    }
+}
+
+#[test]
 fn a_chart_or_a_file_that_is_only_passed_on_runs_only_helm() {
     let (key, sidecar) = with_age();
     let web = one_release("values: [v.yaml]\nsecrets: [s.yaml]");

@@ -14,7 +14,7 @@ use crate::helm::Invocation;
 use crate::release::Rehearsal;
 use crate::source::helmfile::command::OWN_CALL;
 use crate::source::helmfile::spelling::Spelling;
-use crate::source::helmfile::unseen;
+use crate::source::helmfile::unseen::{self, Signs};
 use crate::task::blocking;
 use crate::workspace::lexical;
 
@@ -80,6 +80,8 @@ pub struct Tape {
     pub calls: Vec<Taped>,
     pub blobs: Blobs,
     pub size: usize,
+    /// Those in what the calls printed.
+    pub signs: Signs,
     /// Why it must not be replayed. It reads on from "it".
     pub unfit: Option<String>,
 }
@@ -107,6 +109,7 @@ impl Broker {
             calls: Vec::new(),
             blobs: Blobs::new(),
             size: 0,
+            signs: Signs::default(),
             unfit: None,
         });
     }
@@ -165,10 +168,7 @@ impl Broker {
             answer: self.digest_of(caller, printed),
             answer_has_refs: unseen::has_refs(printed),
         };
-        if let Some(why) = unseen::named_in(printed) {
-            tape.spoil(format!("{why}, going by {}", taped.name()));
-            return answer;
-        }
+        tape.signs.add(printed, || taped.name());
         for (digest, blob) in blobs {
             let size = blob.len();
             if tape.blobs.insert(digest, blob).is_none() {

@@ -8,7 +8,7 @@ use crate::process::Command;
 use crate::source::helmfile::broker::Broker;
 use crate::source::helmfile::environment::Environment;
 use crate::source::helmfile::spelling::Spelling;
-use crate::source::helmfile::unseen;
+use crate::source::helmfile::unseen::{self, Signs};
 
 /// The longer words come first, since the socket usually lies in the workspace.
 pub fn spelling(environment: &Environment, broker: &Broker) -> Spelling {
@@ -25,8 +25,8 @@ pub fn spelling(environment: &Environment, broker: &Broker) -> Spelling {
 /// Each part's digest, by its name in a log line.
 pub struct Parts {
     digests: BTreeMap<String, Digest>,
-    /// What an argument or a variable lets a template read unseen, reading on from "it".
-    pub objection: Option<String>,
+    /// Those in the arguments and variables.
+    pub signs: Signs,
 }
 
 impl Parts {
@@ -40,7 +40,7 @@ impl Parts {
     ) -> Self {
         let mut parts = Self {
             digests: BTreeMap::new(),
-            objection: None,
+            signs: Signs::default(),
         };
         let args: Vec<_> = command.args.iter().map(|it| it.to_string_lossy()).collect();
         parts.add(
@@ -96,10 +96,7 @@ impl Parts {
     }
 
     fn add(&mut self, name: &str, text: &str) {
-        if let Some(why) = unseen::named_in(text.as_bytes()) {
-            self.objection
-                .get_or_insert(format!("{why}, going by {name}"));
-        }
+        self.signs.add(text.as_bytes(), || name.into());
         let digest = Fields::default().with(text).finish();
         self.digests.insert(name.into(), digest);
     }

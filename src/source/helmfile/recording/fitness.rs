@@ -10,26 +10,26 @@ use crate::source::helmfile::unseen;
 
 /// Why the run must not be replayed, reading on from "it". Blocks.
 pub fn objection(target: &Target, recording: &Recording) -> Option<String> {
-    if let Some(objection) = &recording.command.objection {
-        return Some(objection.clone());
-    }
+    let mut signs = recording.command.signs.clone();
+    signs.merge(&recording.tape.signs);
     let limit = target.scope.config.limits.chart_size;
     for (key, how) in recording.inputs.uses() {
         if how != Use::Read || recording.passed_on.files.contains_key(key) {
             continue;
         }
         let path = target.workspace.path().join(key);
-        let why = match text_of(&path, limit) {
-            Some(text) => unseen::named_in(&text),
-            None => Some("cannot be checked"),
-        };
-        if let Some(why) = why {
-            return Some(format!("{why}, going by {}", target.tree().display(&path)));
+        let place = || target.tree().display(&path);
+        match text_of(&path, limit) {
+            Some(text) => signs.add(&text, place),
+            None => return Some(format!("cannot be checked, going by {}", place())),
         }
     }
-    told(recording)
-        .any(|text| unseen::shows(&target.app.revision, text))
-        .then(|| "gives helm the revision".into())
+    signs.objection().or_else(|| {
+        let shows = |text| unseen::shows(&target.app.revision, text);
+        told(recording)
+            .any(shows)
+            .then(|| "gives helm the revision".into())
+    })
 }
 
 /// The app's target revision, if it shows in the run's outcome and so has to stay the same.
