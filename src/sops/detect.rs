@@ -16,6 +16,10 @@ pub fn may_be_encrypted(bytes: &[u8]) -> bool {
 
 /// The file as text, if it holds the start of an encrypted value anywhere.
 pub fn text_with_marker(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    // Decoding is slow for binary files, and only after a byte-order mark can it reveal a marker.
+    if encoding_rs::Encoding::for_bom(bytes).is_none() {
+        memmem::find(bytes, MARKER.as_bytes())?;
+    }
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     memmem::find(text.as_bytes(), MARKER.as_bytes()).map(|_| text)
 }
