@@ -16,9 +16,9 @@ pub struct State {
     /// Its path, for [`located`].
     #[serde(skip)]
     pub source: String,
-    /// The one that it sets for all its releases.
-    #[serde(default)]
-    pub namespace: String,
+    /// The templates that all its releases inherit.
+    #[serde(default, rename = "defaultInherit")]
+    pub default_inherit: Vec<String>,
     #[serde(default)]
     pub releases: Vec<Map<String, Value>>,
     /// Those of the whole file.

@@ -82,6 +82,7 @@ pub async fn check_selectors(
     });
     let mut choice = Choice {
         namespace: (choice.namespace.clone()).filter(|_| !line.selects_by_namespace()),
+        way: choice.way,
         selectors: None,
     };
     if matched && !doubtful.is_empty() {

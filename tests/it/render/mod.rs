@@ -12,6 +12,7 @@ mod gateway;
 mod helmfile;
 mod migration;
 mod namespaces;
+mod namespaces_refused;
 mod parameters;
 mod recordings;
 mod secrets;

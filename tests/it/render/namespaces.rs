@@ -261,6 +261,7 @@ fn an_empty_read_is_an_error_wherever_it_hides() {
 #[test]
 fn a_patch_or_a_secret_is_followed_where_helmfile_refuses_a_namespace() {
     let (key, sidecar) = super::with_age();
+    // No edit mends a `needs` whose key is quoted.
     let patch = "{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}, data: {a: 'x{{ .Release.Namespace }}'}}";
     for field in [
         "strategicMergePatches: [FILE.yaml.gotmpl]",
@@ -270,7 +271,7 @@ fn a_patch_or_a_secret_is_followed_where_helmfile_refuses_a_namespace() {
             "- {{name: db, namespace: data, chart: ./chart, {}}}\n",
             field.replace("FILE", "db")
         );
-        let repo = helmfile_repo(&(one_release("needs: [data/db]\nsecrets: [plain.yaml]") + &db));
+        let repo = helmfile_repo(&(one_release("'needs': [data/db]\nsecrets: [plain.yaml]") + &db));
         repo.encrypted("plain.yaml", "a: b\n", &key);
         for name in ["db", "web"] {
             repo.write(format!("{name}.yaml.gotmpl"), patch.replace("NAME", name))
@@ -283,7 +284,7 @@ fn a_patch_or_a_secret_is_followed_where_helmfile_refuses_a_namespace() {
         let app = App::new(&repo, ".").param("strict", "true");
         sidecar.generate(&app).unwrap();
         let web = one_release(&format!(
-            "needs: [data/db]\n{}",
+            "'needs': [data/db]\n{}",
             field.replace("FILE", "web")
         ));
         repo.write("helmfile.yaml.gotmpl", web + &db);
@@ -385,11 +386,14 @@ fn the_destination_moves_no_object_and_selects_no_further_release() {
 fn one_namespace_for_all_excuses_no_empty_read_and_fails_no_plain_text() {
     let sidecar = Sidecar::start();
     let inline = one_release("values: [{greeting: 'db.{{ .Namespace }}.svc'}]");
-    let repo = helmfile_repo(&format!("namespace: dest\n{inline}"));
-    fails(
-        sidecar.generate(&App::new(&repo, ".")),
-        &["reads .Namespace"],
-    );
+    let own = one_release("valuesTemplate: [{greeting: '{{`{{ .Release.Namespace }}`}}'}]");
+    for release in [inline, own] {
+        let repo = helmfile_repo(&format!("namespace: other\n{release}"));
+        fails(
+            sidecar.generate(&App::new(&repo, ".")),
+            &["Namespace, which is empty", "release web is in \"other\""],
+        );
+    }
 
     let repo = helmfile_repo(&format!(
         "helmfiles: [all.yaml]\n{}",

@@ -1,8 +1,11 @@
 //! helmfile's command line, from the parameters and argo-cd-helmfile's settings.
 
+mod choice;
 mod files;
 mod options;
 mod state_values;
+
+pub use choice::{Choice, Way};
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -26,21 +29,6 @@ pub const NO_MATCH: i32 = 3;
 
 /// Has helmfile log all that it does, whatever the app's options say.
 pub const DEBUG: [&str; 2] = ["--log-level=debug", "--quiet=false"];
-
-/// What one run is told in place of the app's own choices.
-#[derive(Clone, Default)]
-pub struct Choice {
-    /// Only for an app that leaves it open.
-    pub namespace: Option<String>,
-    pub selectors: Option<Vec<String>>,
-}
-
-impl Choice {
-    /// Spelled unlike an app's own, so that neither run is taken for the other.
-    pub fn namespace_flag(&self) -> Option<String> {
-        self.namespace.as_ref().map(|name| format!("-n={name}"))
-    }
-}
 
 pub struct CommandLine {
     /// One run of helmfile each, with this `--file` or with helmfile's default.
@@ -159,7 +147,7 @@ impl CommandLine {
     pub fn other(&self, words: &[&str], file: &Option<String>, choice: &Choice) -> Vec<String> {
         let mut args: Vec<String> = words.iter().map(|word| (*word).into()).collect();
         args.extend_from_slice(&self.global);
-        args.extend(choice.namespace_flag());
+        args.extend(choice.mark());
         let selectors = choice.selectors.as_ref().unwrap_or(&self.selectors);
         args.extend(selectors.iter().map(|it| format!("--selector={it}")));
         args.extend(file.iter().map(|file| format!("--file={file}")));

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use super::states::States;
+use super::giving;
+use super::states::{Declared, States};
 use crate::request::Error;
 use crate::source::helmfile::broker::{INHERITED, Job};
-use crate::source::helmfile::command::Choice;
+use crate::source::helmfile::command::{Choice, Way};
 use crate::source::helmfile::run::{Runner, Variant};
 use crate::source::helmfile::{described, mentions};
 
@@ -32,7 +33,10 @@ pub enum Method {
 pub struct Comparison<'a> {
     pub runner: &'a Runner<'a>,
     pub states: &'a States,
-    pub jobs: &'a [Job],
+    pub way: Way,
+    pub jobs: Vec<&'a Job>,
+    /// Whether these are all in one namespace, and releases in others may have their names.
+    pub has_namesakes: bool,
     /// Whether a template may read a namespace that is empty even for a release that names one.
     pub concerns_all: bool,
 }
@@ -41,7 +45,7 @@ impl Comparison<'_> {
     /// Whether a release differs when `--namespace` says the one that it is in anyway.
     pub async fn differs(&self, method: Method) -> Result<bool, Error> {
         let destination = self.runner.target().app.helm_namespace();
-        let jobs = keyed(self.jobs.iter().map(|job| (job.name.clone(), job)));
+        let jobs = keyed(self.jobs.iter().map(|job| (job.name.clone(), *job)));
         let mut groups: BTreeMap<&str, Vec<&Key>> = BTreeMap::new();
         for (key, job) in &jobs {
             if self.concerns_all || job.namespace.is_none() {
@@ -54,7 +58,7 @@ impl Comparison<'_> {
             return Ok(false);
         }
         let plain = match method {
-            Method::Template => summaries(self.jobs),
+            Method::Template => summaries(self.jobs.iter().copied()),
             Method::Build => self.observe(method, None, &all).await?,
         };
         let has_unread = |key: &&Key| self.has_unread(jobs[*key], text(&plain, key));
@@ -122,25 +126,47 @@ impl Comparison<'_> {
     ) -> Result<Summaries, Error> {
         let runner = self.runner;
         let is_destination = namespace == Some(runner.target().app.helm_namespace());
-        let defaulted = self.jobs.iter().filter(|job| job.namespace.is_none());
-        let defaulted = defaulted.filter(|_| is_destination);
+        let names = releases.iter().map(|key| &*key.0);
+        let selectors = match self.jobs.first().filter(|_| self.has_namesakes) {
+            Some(job) => giving::exactly(runner.line, names.map(|it| (it, place(runner, job)))),
+            None => runner.line.narrowed(names),
+        };
         let choice = Choice {
             namespace: namespace.map(Into::into),
-            selectors: Some(runner.line.narrowed(releases.iter().map(|key| &*key.0))),
+            way: match namespace {
+                Some(_) => self.way,
+                // The label that tells namesakes apart comes from an edit.
+                None if self.has_namesakes => Way::Withheld,
+                None => Way::Flag,
+            },
+            selectors: Some(selectors),
         };
-        let defaulted = defaulted.map(|job| job.name.clone()).collect();
+        let defaulted = self.jobs.iter().filter(|_| is_destination);
+        let defaulted: Vec<_> = defaulted.map(|job| Declared::of(job)).collect();
         let variant = Variant {
             is_dry: true,
-            ..self.states.variant(choice, defaulted)
+            ..self.states.variant(choice, &defaulted)
         };
         let work = async {
             match method {
-                Method::Template => Ok(summaries(&runner.template(&variant).await?.jobs)),
+                Method::Template => Ok(summaries(runner.template(&variant).await?.jobs.iter())),
                 Method::Build => built(runner, &variant).await,
             }
         };
-        self.states.with_namespace(runner, &variant, work).await
+        let observed = self.states.with_namespace(runner, &variant, work).await?;
+        match releases.iter().find(|key| !observed.contains_key(**key)) {
+            Some((name, _)) if self.has_namesakes => Err(Error::Program(format!(
+                "the releases named {name} cannot be told apart"
+            ))),
+            _ => Ok(observed),
+        }
     }
+}
+
+/// The namespace that a release is in.
+pub fn place<'a>(runner: &Runner<'a>, job: &'a Job) -> &'a str {
+    let destination = runner.target().app.helm_namespace();
+    job.namespace.as_deref().unwrap_or(destination)
 }
 
 fn keyed<T>(releases: impl Iterator<Item = (String, T)>) -> BTreeMap<Key, T> {
@@ -153,11 +179,8 @@ fn keyed<T>(releases: impl Iterator<Item = (String, T)>) -> BTreeMap<Key, T> {
     releases.map(key).collect()
 }
 
-fn summaries(jobs: &[Job]) -> Summaries {
-    keyed(
-        jobs.iter()
-            .map(|job| (job.name.clone(), job.summary.clone())),
-    )
+fn summaries<'a>(jobs: impl Iterator<Item = &'a Job>) -> Summaries {
+    keyed(jobs.map(|job| (job.name.clone(), job.summary.clone())))
 }
 
 async fn built(runner: &Runner<'_>, variant: &Variant) -> Result<Summaries, Error> {

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use base64::prelude::*;
 use cap_std::fs::Dir;
 
+use super::change::Change;
 use crate::process::{Observation, Use, Watch};
 use crate::request::{Error, Target};
 use crate::task::lock;
@@ -17,29 +17,6 @@ use crate::task::lock;
 pub struct Edit {
     files: Arc<Mutex<Files>>,
     observation: Option<Observation>,
-}
-
-/// What becomes of a file.
-pub enum Change {
-    /// A state file gets one more part, as often as it is loaded.
-    Append { part: String, loads: usize },
-    /// A template of an environment's values is rendered with this namespace. helmfile gives it none.
-    Render { namespace: String },
-}
-
-impl Change {
-    fn applied_to(&self, own: &[u8]) -> Vec<u8> {
-        match self {
-            Self::Append { part, .. } => [own, b"\n---\n", part.as_bytes()].concat(),
-            Self::Render { namespace } => {
-                let [own, namespace] =
-                    [own, namespace.as_bytes()].map(|it| BASE64_STANDARD.encode(it));
-                let rest =
-                    r#""Environment" .Environment "Values" .Values "StateValues" .StateValues"#;
-                format!(r#"{{{{ tpl (b64dec "{own}") (dict "Namespace" (b64dec "{namespace}") {rest}) }}}}"#).into()
-            }
-        }
-    }
 }
 
 struct Files {
@@ -108,17 +85,19 @@ impl Files {
         if how == Use::Start {
             return self.restore();
         }
-        let loads = match self.changes.get(path).filter(|_| how == Use::Read) {
-            Some(Change::Append { loads, .. }) => *loads,
-            Some(Change::Render { .. }) => usize::MAX,
+        let (loads, must_be_seen) = match self.changes.get(path).filter(|_| how == Use::Read) {
+            Some(Change::State(amendment)) => (amendment.loads, amendment.must_be_seen),
+            Some(Change::Render { .. }) => (None, false),
             None => return Ok(()),
         };
         self.restore()?;
         if let Some(process) = helmfile() {
             let loaded = self.loaded.entry((process, path.into())).or_default();
             *loaded += 1;
-            if *loaded <= loads {
+            if loads.is_none_or(|loads| *loaded <= loads) {
                 self.change(path)?;
+            } else if must_be_seen {
+                return Err(io::Error::other("a template reads it too"));
             }
         }
         Ok(())

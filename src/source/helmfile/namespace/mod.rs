@@ -3,16 +3,19 @@
 //! helmfile fills `.Namespace` only from `--namespace`, which also overrides every release's own. So
 //! if a file that it has read mentions the namespace, it runs again with that flag: for the answer,
 //! if no release names another namespace, and else to see whether the plain answer can stand.
+//! Where helmfile refuses the flag, an edit of its state files stands in for it.
 
+mod change;
 mod compare;
 mod edit;
+mod giving;
+mod hints;
 mod states;
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use super::command::Choice;
+use super::command::{Choice, Way};
 use super::run::{Run, Runner, Variant};
-use super::{described, mentions};
 use crate::request::Error;
 use compare::{Comparison, Method};
 use states::{Declared, States};
@@ -24,6 +27,12 @@ const CHOICE: &str = "Set the force-namespace parameter: \"true\" puts every rel
 /// How helmfile refuses `--namespace` for a state file with a `namespace:` for all its releases.
 const HAS_OWN_OVERRIDE: &str = "--namespace and set attribute namespace";
 
+/// How it refuses two releases of one name in one namespace.
+const HAS_NAMESAKES: &str = "duplicate release";
+
+/// How it refuses a `needs` that names no release.
+const MISSES_NEEDED: &str = "on an undefined release";
+
 /// How many places an error names.
 const MAX_PLACES: usize = 4;
 
@@ -33,13 +42,13 @@ pub async fn render(runner: &Runner<'_>) -> Result<Run, Error> {
         runner,
         choice: Choice {
             namespace: Some(runner.target().app.helm_namespace().into()),
-            selectors: None,
+            ..Choice::default()
         },
         states: None,
         declared: None,
         refusal: None,
     };
-    if starts_with_mention(runner)
+    if hints::starts_with_mention(runner)
         && !runner.line.selects_by_namespace()
         && let Some(run) = search.without_plain_run().await?
     {
@@ -51,29 +60,16 @@ pub async fn render(runner: &Runner<'_>) -> Result<Run, Error> {
     let concerns_all = places.iter().any(|place| !place.mention.of_release);
     match plain {
         _ if places.is_empty() => plain,
-        Ok(run) if concerns_all || run.jobs.iter().any(|job| job.namespace.is_none()) => {
+        Ok(run)
+            if concerns_all
+                || run.jobs.iter().any(|job| job.namespace.is_none())
+                || hints::may_read_before_override(runner) =>
+        {
             search.after(run, concerns_all).await
         }
         Ok(_) | Err(Error::Secrets(_)) => plain,
         Err(error) => search.after_failure(error).await,
     }
-}
-
-/// Whether the plain run is likely to be in vain, and to fire hooks without a namespace. This only
-/// chooses which question comes first.
-fn starts_with_mention(runner: &Runner<'_>) -> bool {
-    let target = runner.target();
-    let has_mention = |path: &Path| {
-        let text = target.read(path).unwrap_or_default();
-        let has_hooks = memchr::memmem::find(&text, b"hooks").is_some();
-        let found = mentions::find(&text);
-        found.iter().any(|mention| has_hooks || !mention.of_release)
-    };
-    let mut entries = runner.line.entries(target).into_iter();
-    entries.any(|entry| match target.tree().list(&entry) {
-        Ok(names) => names.iter().any(|name| has_mention(&entry.join(name))),
-        Err(_) => has_mention(&entry),
-    })
 }
 
 /// What has been learnt so far. Each question is asked once.
@@ -118,7 +114,8 @@ impl Search<'_> {
         };
         if let Some(declared) = declared {
             let places = self.runner.broker.reading.places();
-            if !declared.iter().any(has_none) && places.iter().all(|it| it.mention.of_release) {
+            let is_empty = declared.iter().any(has_none) || self.fields_may_be_empty();
+            if !is_empty && places.iter().all(|it| it.mention.of_release) {
                 return Err(error);
             }
             if let Some(run) = self.with_destination(&declared).await? {
@@ -139,30 +136,28 @@ impl Search<'_> {
     }
 
     async fn after(mut self, plain: Run, concerns_all: bool) -> Result<Run, Error> {
-        let line = self.runner.line;
-        let as_run = plain.jobs.iter().map(|job| Declared {
-            name: job.name.clone(),
-            namespace: job.namespace.clone(),
-        });
-        let as_run: Vec<_> = as_run.collect();
-        if line.selects_by_namespace() {
+        let as_run: Vec<_> = plain.jobs.iter().map(Declared::of).collect();
+        let has_default = as_run.iter().any(has_none);
+        let is_narrowed = self.runner.line.selects_by_namespace();
+        if is_narrowed {
             if as_run.is_empty() {
                 return Ok(plain);
             }
             // The flag would change what such a selector matches.
-            self.choice.selectors = Some(line.narrowed(as_run.iter().map(|it| &*it.name)));
+            let names = as_run.iter().map(|it| &*it.name);
+            self.choice.selectors = Some(self.runner.line.narrowed(names));
         }
         let selects = self.selects_by_namespace().await?;
+        let may_be_empty = concerns_all || has_default || self.fields_may_be_empty();
+        if !may_be_empty || self.helmfile_fills_in().await? {
+            return Ok(plain);
+        }
+        let has_namesakes = is_narrowed && self.shut_out_namesakes(&plain).await?;
         let declared = match self.states().await? {
             Some(states) if states.reads_namespace || selects => self.declared().await?,
             _ => None,
         };
         let declared = declared.unwrap_or_else(|| as_run.clone());
-        let names = |all: &[Declared]| {
-            let mut names: Vec<_> = all.iter().map(|it| it.name.clone()).collect();
-            names.sort();
-            names
-        };
         if selects && names(&declared) != names(&as_run) {
             return Err(Error::Input(format!(
                 "{}, but with the destination a selector under `helmfiles:` matches other releases; select by name \
@@ -174,20 +169,27 @@ impl Search<'_> {
             return Ok(run);
         }
 
+        let was_run = |it: &Declared| as_run.iter().any(|run| run.is(it));
         let differs = match self.states.take() {
-            _ if declared.iter().any(|it| !as_run.contains(it)) => Ok(true),
-            Some(Ok(states)) => self.compare(&states, &plain, concerns_all).await,
+            _ if !declared.iter().all(was_run) => Ok(true),
+            Some(Ok(states)) => {
+                let comparison = Comparison {
+                    runner: self.runner,
+                    states: &states,
+                    way: self.choice.way,
+                    jobs: plain.jobs.iter().collect(),
+                    has_namesakes: false,
+                    concerns_all: concerns_all || self.choice.way == Way::Attribute,
+                };
+                self.compare(comparison, has_namesakes).await
+            }
             Some(Err(error)) => Err(error),
             None => Ok(false),
         };
-        let (places, has_default) = (self.places(), as_run.iter().any(has_none));
+        let places = self.places();
         let is_harmless = match &differs {
             Ok(differs) => !differs,
-            Err(_) if self.is_only_passed_on(&plain) => true,
-            Err(why) if !has_default && why.to_string().contains(HAS_OWN_OVERRIDE) => {
-                !concerns_all || self.helmfile_fills_in().await?
-            }
-            Err(_) => false,
+            Err(_) => self.is_only_passed_on(&plain),
         };
         match (differs, self.doubt(&declared)) {
             _ if is_harmless => Ok(plain),
@@ -204,18 +206,46 @@ impl Search<'_> {
         }
     }
 
-    async fn compare(
-        &self,
-        states: &States,
-        plain: &Run,
-        concerns_all: bool,
-    ) -> Result<bool, Error> {
-        let comparison = Comparison {
-            runner: self.runner,
-            states,
-            jobs: &plain.jobs,
-            concerns_all,
-        };
+    /// Whether selecting the plain run's releases by name may select others too, and so had to change.
+    async fn shut_out_namesakes(&mut self, plain: &Run) -> Result<bool, Error> {
+        let declared = self.declared().await?;
+        if declared.is_some_and(|it| it.len() <= plain.jobs.len()) {
+            return Ok(false);
+        }
+        let jobs = plain.jobs.iter();
+        let releases = jobs.map(|job| (&*job.name, compare::place(self.runner, job)));
+        self.choice.selectors = Some(giving::exactly(self.runner.line, releases));
+        self.declared = None;
+        Ok(true)
+    }
+
+    /// Releases of one name cannot share a namespace, so each namespace may need runs of its own.
+    async fn compare(&self, all: Comparison<'_>, has_namesakes: bool) -> Result<bool, Error> {
+        if !has_namesakes {
+            match self.differs(&all).await {
+                Err(why) if why.to_string().contains(HAS_NAMESAKES) => {}
+                outcome => return outcome,
+            }
+        }
+        let mut groups = BTreeMap::<&str, Vec<_>>::new();
+        for job in &all.jobs {
+            let place = compare::place(all.runner, job);
+            groups.entry(place).or_default().push(*job);
+        }
+        for jobs in groups.into_values() {
+            let group = Comparison {
+                jobs,
+                has_namesakes: true,
+                ..all
+            };
+            if self.differs(&group).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn differs(&self, comparison: &Comparison<'_>) -> Result<bool, Error> {
         if self.refusal.is_none()
             && let Ok(differs) = comparison.differs(Method::Template).await
         {
@@ -235,22 +265,26 @@ impl Search<'_> {
         })
     }
 
-    /// A `namespace:` for a whole state file fills in `.Namespace` for its releases' templates, but
-    /// neither for the file's own text nor for another state file.
-    async fn helmfile_fills_in(&self) -> Result<bool, Error> {
-        let (runner, target) = (self.runner, self.runner.target());
-        runner.start_afresh().await?;
-        for state in described::build(runner, &[], &Choice::default()).await? {
-            let text = target.read(&described::located(target, &state.source)?)?;
-            let reads_it = mentions::find(&text).iter().any(|it| !it.of_release);
-            if reads_it || state.namespace.is_empty() && !state.releases.is_empty() {
-                return Ok(false);
-            }
+    /// A `namespace:` for a whole state file fills in both reads for its releases' templates, but
+    /// neither for the file's own text, nor for a release's own fields, nor for another state file.
+    async fn helmfile_fills_in(&mut self) -> Result<bool, Error> {
+        let states = self.states().await?;
+        let is_quiet = states.is_some_and(|it| !it.reads_namespace && !it.reads_release);
+        if !is_quiet || self.choice.way != Way::Attribute {
+            return Ok(false);
         }
-        Ok(true)
+        let declared = self.declared().await?;
+        Ok(declared.is_some_and(|all| all.iter().all(|it| it.is_overridden)))
     }
 
-    /// The run with `--namespace`, if that moves no release and helmfile takes it.
+    /// Whether a release's own fields may find no namespace though its state file sets one.
+    fn fields_may_be_empty(&self) -> bool {
+        let reads_release =
+            |it: &Result<States, Error>| it.as_ref().map_or(true, |it| it.reads_release);
+        self.choice.way == Way::Attribute && self.states.as_ref().is_some_and(reads_release)
+    }
+
+    /// The run with the destination, if that moves no release and helmfile takes it.
     async fn with_destination(&mut self, declared: &[Declared]) -> Result<Option<Run>, Error> {
         let Some(Ok(states)) = &self.states else {
             return Ok(None);
@@ -258,26 +292,75 @@ impl Search<'_> {
         if self.refusal.is_some() || self.doubt(declared).is_some() {
             return Ok(None);
         }
-        let defaulted = declared.iter().filter(|it| has_none(it));
-        let defaulted = defaulted.map(|it| it.name.clone()).collect();
-        let variant = states.variant(self.choice.clone(), defaulted);
-        let work = self.runner.template(&variant);
-        let outcome = states.with_namespace(self.runner, &variant, work).await;
-        match outcome {
+        let mut refusal = match self.run(states, self.choice.clone(), declared).await {
             Ok(run) => return Ok(Some(run)),
-            Err(error) => self.refusal = Some(unless_final(error)?),
+            Err(error) => unless_final(error)?,
+        };
+        // A `needs` that the edit has missed is no obstacle to a run that moves no release.
+        let is_enough = || {
+            let places = self.runner.broker.reading.places();
+            places.iter().all(|it| it.mention.of_release)
+        };
+        if refusal.to_string().contains(MISSES_NEEDED) && is_enough() {
+            let choice = self.choice.by(Way::Inheritance);
+            match self.run(states, choice, declared).await {
+                Ok(run) if is_enough() => return Ok(Some(run)),
+                Ok(_) => {}
+                Err(error) => refusal = unless_final(error)?,
+            }
         }
+        self.refusal = Some(refusal);
         Ok(None)
+    }
+
+    async fn run(
+        &self,
+        states: &States,
+        choice: Choice,
+        declared: &[Declared],
+    ) -> Result<Run, Error> {
+        let (runner, variant) = (self.runner, states.variant(choice, declared));
+        let work = runner.template(&variant);
+        let mut run = states.with_namespace(runner, &variant, work).await?;
+        let as_run: Vec<_> = run.jobs.iter().map(Declared::of).collect();
+        if names(&as_run) != names(declared) && states.may_select_others(runner, &variant) {
+            return Err(Error::Program(
+                "with the destination, helmfile renders other releases".into(),
+            ));
+        }
+        if giving::is_exact(&variant.choice) {
+            if hints::may_read_all_labels(runner) {
+                return Err(Error::Program(
+                    "releases of one name are told apart by a label, which a template may read"
+                        .into(),
+                ));
+            }
+            // Later questions find no such label.
+            run.choice = Choice::default();
+        }
+        Ok(run)
     }
 
     async fn states(&mut self) -> Result<Option<&States>, Error> {
         if self.states.is_none() {
-            self.states = Some(match States::ask(self.runner, &self.choice).await {
+            let mut states = States::ask(self.runner, &self.choice).await;
+            if matches!(&states, Err(why) if why.to_string().contains(HAS_OWN_OVERRIDE)) {
+                self.choice.way = Way::Attribute;
+                states = self.without_flag().await;
+            }
+            self.states = Some(match states {
                 Ok(states) => Ok(states),
                 Err(error) => Err(unless_final(error)?),
             });
         }
         Ok(self.states.as_ref().and_then(|states| states.as_ref().ok()))
+    }
+
+    /// Without the flag, only the labels of the list show that edits reach helmfile.
+    async fn without_flag(&mut self) -> Result<States, Error> {
+        let states = States::ask(self.runner, &self.choice).await?;
+        self.declared = Some(Some(states.declared(self.runner, &self.choice).await?));
+        Ok(states)
     }
 
     /// The releases as they are declared when `.Namespace` is the destination, if helmfile says.
@@ -298,12 +381,16 @@ impl Search<'_> {
         if destination.is_empty() {
             return Some("the Application has no destination namespace".into());
         }
-        declared.iter().find_map(|Declared { name, namespace }| {
-            let own = namespace.as_ref().filter(|own| *own != destination)?;
-            Some(format!(
-                "release {name} is in {own:?}, not in the destination {destination:?}"
-            ))
-        })
+        declared.iter().find_map(
+            |Declared {
+                 name, namespace, ..
+             }| {
+                let own = namespace.as_ref().filter(|own| *own != destination)?;
+                Some(format!(
+                    "release {name} is in {own:?}, not in the destination {destination:?}"
+                ))
+            },
+        )
     }
 
     fn places(&self) -> String {
@@ -313,6 +400,12 @@ impl Search<'_> {
         let more = more.map(|more| format!("{} more", more + 1));
         named.chain(more).collect::<Vec<_>>().join(" or ")
     }
+}
+
+fn names(releases: &[Declared]) -> Vec<&str> {
+    let mut names: Vec<_> = releases.iter().map(|it| &*it.name).collect();
+    names.sort_unstable();
+    names
 }
 
 fn has_none(release: &Declared) -> bool {

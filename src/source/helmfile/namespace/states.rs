@@ -1,51 +1,83 @@
 //! What helmfile says about its state files, in runs that fire no hook and touch no chart.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
-
-use super::edit::{Change, Edit};
+use super::edit::Edit;
+use super::giving::{OWN_NAMESPACE, Parts};
 use crate::process::Use;
 use crate::request::Error;
-use crate::source::helmfile::broker::INHERITED;
-use crate::source::helmfile::command::Choice;
+use crate::source::helmfile::broker::Job;
+use crate::source::helmfile::command::{Choice, Way};
 use crate::source::helmfile::described::{located, unexpected};
-use crate::source::helmfile::run::{Runner, Variant};
+use crate::source::helmfile::run::Runner;
 use crate::source::helmfile::{matching, mentions};
 use crate::task::lock;
 use crate::workspace::lexical;
 
-/// Labels each release with the namespace that it names itself, which `--namespace` would hide. The
-/// escape keeps a state file that is a template from rendering it too early.
-const LABEL_PART: &str = r#"commonLabels: {tiphys-namespace: "\x7b{ .Release.Namespace }}"}"#;
-
 /// Spelled unlike the list of unedited files, so that neither is replayed for the other.
 const LABELLED_LIST: [&str; 3] = ["list", "--output=json", "--skip-charts"];
 
-/// A release, and the namespace that it names itself.
-#[derive(Clone, PartialEq, Eq)]
+/// A release, and the namespace that it or its state file names.
+#[derive(Clone)]
 pub struct Declared {
     pub name: String,
     pub namespace: Option<String>,
+    /// Whether that is known to be the state file's.
+    pub is_overridden: bool,
+}
+
+impl Declared {
+    pub fn of(job: &Job) -> Self {
+        Self {
+            name: job.name.clone(),
+            namespace: job.namespace.clone(),
+            is_overridden: false,
+        }
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.name == other.name && self.namespace == other.namespace
+    }
 }
 
 /// The state files of an app, as they are with a namespace.
+#[derive(Default, PartialEq)]
 pub struct States {
     /// Each as often as it is loaded.
-    files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
     /// The templates among their environments' values, if one may read the namespace.
-    templates: Vec<PathBuf>,
+    pub(super) templates: Vec<PathBuf>,
+    /// The templates among them and their bases, if one may read a namespace that no flag gives.
+    pub(super) rendered: Vec<PathBuf>,
     /// Whether loading them may read `.Namespace`, so that what they declare depends on it.
     pub reads_namespace: bool,
     /// Whether a release's own templated fields may read its namespace.
-    reads_release: bool,
-    has_default_inherit: bool,
+    pub reads_release: bool,
+    pub(super) has_default_inherit: bool,
 }
 
 impl States {
+    /// Without the flag, they are first found with no namespace, and must be the same with one.
     pub async fn ask(runner: &Runner<'_>, choice: &Choice) -> Result<Self, Error> {
+        let states = Self::find(runner, choice, None).await?;
+        if choice.way == Way::Flag || !states.reads_namespace {
+            return Ok(states);
+        }
+        let choice = &choice.by(Way::Withheld);
+        let edit = states.edit(runner, choice, Parts::None)?;
+        let again = Self::find(runner, choice, Some(edit)).await?;
+        match again == states {
+            true => Ok(states),
+            false => Err(Error::Program(
+                "with the destination, helmfile loads other files".into(),
+            )),
+        }
+    }
+
+    /// `edit` lasts as long as helmfile is asked.
+    async fn find(runner: &Runner<'_>, choice: &Choice, edit: Option<Edit>) -> Result<Self, Error> {
         #[derive(serde::Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Described {
@@ -59,8 +91,14 @@ impl States {
                 lock(&noted).insert(path.into());
             }
         });
-        let answers = runner.ask(&["print-env", "--output=json"], choice).await?;
+        let answers = runner.ask(&["print-env", "--output=json"], choice).await;
         drop(observation);
+        let log = match edit.is_some() && answers.is_ok() {
+            true => Some(Log::ask(runner, choice).await),
+            false => None,
+        };
+        edit.map(Edit::end).transpose()?;
+        let (answers, log) = (answers?, log.transpose()?);
 
         let mut files = Vec::new();
         for answer in answers {
@@ -80,10 +118,7 @@ impl States {
         loaded.extend(files.iter().cloned());
         let mut states = Self {
             files,
-            templates: Vec::new(),
-            reads_namespace: false,
-            reads_release: false,
-            has_default_inherit: false,
+            ..Self::default()
         };
         let (mut is_read_elsewhere, mut hands_on_release) = (false, false);
         for path in &loaded {
@@ -94,15 +129,30 @@ impl States {
                 is_read_elsewhere |= !mention.of_release && !states.files.contains(path);
             }
             hands_on_release |= mentions::hands_on_release(&bytes);
-            states.has_default_inherit |= bytes
-                .split(|byte| *byte == b'\n')
-                .any(|line| line.starts_with(b"defaultInherit:"));
+            states.has_default_inherit |= memchr::memmem::find(&bytes, b"defaultInherit").is_some();
         }
         states.reads_release |= states.reads_namespace && hands_on_release;
-        if is_read_elsewhere {
-            let spelled = environment_values(runner, choice).await?;
-            loaded.retain(|path| mentions::is_rendered(path) && states.names(&spelled, path));
-            states.templates = loaded.into_iter().collect();
+        let lacks_flag = states.reads_namespace && choice.way != Way::Flag;
+        let log = match log {
+            Some(log) => log,
+            None if is_read_elsewhere || lacks_flag => Log::ask(runner, choice).await?,
+            None => return Ok(states),
+        };
+        for path in loaded {
+            let is_values = mentions::is_rendered(&path) && states.names(&log.values, &path);
+            if is_read_elsewhere && is_values {
+                states.templates.push(path);
+            } else if lacks_flag && !is_values && states.names(&log.states, &path) {
+                states.rendered.push(path);
+            }
+        }
+        let is_found = |said: &String| {
+            let said = BTreeSet::from([said.clone()]);
+            states.rendered.iter().any(|it| states.names(&said, it))
+        };
+        let is_missed = |it: &PathBuf| mentions::is_rendered(it) && !states.rendered.contains(it);
+        if lacks_flag && (states.files.iter().any(is_missed) || !log.states.iter().all(is_found)) {
+            return Err(unexpected("print-env"));
         }
         Ok(states)
     }
@@ -121,17 +171,6 @@ impl States {
             .iter()
             .filter(|it| mentions::is_rendered(it.as_ref()) || it.contains('*'));
         spelled.any(|it| dirs.iter().any(|dir| leads_there(dir.join(it))))
-    }
-
-    /// The run that `choice` asks for. helmfile fills in a release's own fields before it applies
-    /// `--namespace`, so if those may read it, the `defaulted` releases must inherit it too.
-    pub fn variant(&self, choice: Choice, defaulted: BTreeSet<String>) -> Variant {
-        Variant {
-            inherits: self.reads_release && !defaulted.is_empty(),
-            choice,
-            defaulted,
-            is_dry: false,
-        }
     }
 
     /// Whether one of them may select among a nested helmfile's releases by their namespace, so that
@@ -155,96 +194,80 @@ impl States {
         runner: &Runner<'_>,
         choice: &Choice,
     ) -> Result<Vec<Declared>, Error> {
-        let edit = self.edit(runner, choice, Some(LABEL_PART.into()))?;
+        if choice.way == Way::Flag {
+            return self.listed(runner, choice).await;
+        }
+        let declared = self.listed(runner, &choice.by(Way::Withheld)).await?;
+        if !self.reads_namespace {
+            return Ok(declared);
+        }
+        // A release's `namespace:` is a template of its own, which that run gave no namespace.
+        let late = match self.listed(runner, choice).await {
+            Err(why) if why.to_string().contains(super::HAS_NAMESAKES) => return Ok(declared),
+            late => late?,
+        };
+        let stays = |late: &Declared| {
+            let mut same = declared.iter().filter(|it| it.name == late.name);
+            let is_default = late.namespace == choice.namespace;
+            same.any(|it| it.is_overridden || it.is(late) || is_default && it.namespace.is_none())
+        };
+        match late.iter().find(|it| !stays(it)) {
+            Some(Declared { name, .. }) => Err(Error::Program(format!(
+                "with the destination, release {name} names another namespace"
+            ))),
+            None => Ok(declared),
+        }
+    }
+
+    async fn listed(&self, runner: &Runner<'_>, choice: &Choice) -> Result<Vec<Declared>, Error> {
+        let edit = self.edit(runner, choice, Parts::Label)?;
         let answers = runner.ask(&LABELLED_LIST, choice).await;
         edit.end()?;
         let mut declared = Vec::new();
         for answer in answers? {
             let listed = matching::listed(&answer).ok_or_else(|| unexpected("list"))?;
             for release in listed.iter().filter(|it| it.enabled && it.installed) {
-                let namespace = release.label("tiphys-namespace");
-                let namespace = namespace.ok_or_else(|| unexpected("list"))?;
+                let label = |name| release.label(name).ok_or_else(|| unexpected("list"));
+                let own = label(OWN_NAMESPACE)?;
+                let namespace = match choice.way {
+                    Way::Withheld => label("namespace")?,
+                    _ => own,
+                };
                 declared.push(Declared {
                     name: release.name.clone(),
                     namespace: Some(namespace.into()).filter(|it: &String| !it.is_empty()),
+                    is_overridden: namespace != own,
                 });
             }
         }
         Ok(declared)
     }
-
-    /// Does `work`, which is one run of helmfile as `variant` has it, on the files as they were at first.
-    pub async fn with_namespace<T>(
-        &self,
-        runner: &Runner<'_>,
-        variant: &Variant,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        runner.start_afresh().await?;
-        if variant.inherits && self.has_default_inherit {
-            return Err(Error::Program(
-                "a helmfile with defaultInherit cannot be given a default namespace".into(),
-            ));
-        }
-        let part = variant.inherits.then(|| {
-            let mark = json!([{"name": INHERITED, "value": "true"}]);
-            let namespace = json!(variant.choice.namespace);
-            format!(
-                "defaultInherit: [{INHERITED}]\ntemplates:\n  {INHERITED}:\n    namespace: {namespace}\n    setString: {mark}"
-            )
-        });
-        let edit = self.edit(runner, &variant.choice, part)?;
-        let outcome = work.await;
-        edit.end()?;
-        match outcome {
-            Err(Error::Program(said)) if variant.inherits && said.contains("defaultInherit") => {
-                let needs = "a default namespace in a release's own fields needs helmfile 1.5.2";
-                Err(Error::Program(needs.into()))
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn edit(
-        &self,
-        runner: &Runner<'_>,
-        choice: &Choice,
-        part: Option<String>,
-    ) -> Result<Edit, Error> {
-        let mut changes = HashMap::new();
-        for path in &self.templates {
-            let namespace = choice.namespace.clone();
-            changes.extend(namespace.map(|namespace| (path.clone(), Change::Render { namespace })));
-        }
-        for path in &self.files {
-            let loads = self.files.iter().filter(|other| *other == path).count();
-            changes.extend(
-                part.clone()
-                    .map(|part| (path.clone(), Change::Append { part, loads })),
-            );
-        }
-        let (watch, argument) = (&runner.environment.watch, choice.namespace_flag());
-        Edit::begin(
-            runner.target(),
-            watch,
-            changes,
-            argument.unwrap_or_default(),
-        )
-    }
 }
 
-/// The files of state values as the helmfiles spell them, which only helmfile's debug log tells.
-async fn environment_values(
-    runner: &Runner<'_>,
-    choice: &Choice,
-) -> Result<BTreeSet<String>, Error> {
-    let mut spelled = BTreeSet::new();
-    for log in runner.debug_log(&["print-env"], choice).await? {
-        let log = String::from_utf8_lossy(&log);
-        let loads = log
-            .lines()
-            .filter_map(|line| line.strip_prefix("envvals_loader: loaded "));
-        spelled.extend(loads.filter_map(|line| Some(line.split_once(":map[")?.0.to_owned())));
+/// Files as the helmfiles spell them, which only helmfile's debug log tells.
+#[derive(Default)]
+struct Log {
+    /// Those of state values.
+    values: BTreeSet<String>,
+    /// The state files and bases that are templates.
+    states: BTreeSet<String>,
+}
+
+impl Log {
+    async fn ask(runner: &Runner<'_>, choice: &Choice) -> Result<Self, Error> {
+        let mut spelled = Self::default();
+        for log in runner.debug_log(&["print-env"], choice).await? {
+            for line in String::from_utf8_lossy(&log).lines() {
+                let between = |start, end| {
+                    let (file, _) = line.strip_prefix(start)?.split_once(end)?;
+                    Some(file.to_owned())
+                };
+                let values = between("envvals_loader: loaded ", ":map[");
+                spelled.values.extend(values);
+                let state = between("rendering starting for \"", ".part.0\"");
+                spelled.states.extend(state);
+            }
+        }
+        Ok(spelled)
     }
-    Ok(spelled)
 }

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use zeroize::Zeroizing;
 
 use super::broker::Broker;
-use super::command::NO_MATCH;
+use super::command::{NO_MATCH, Way};
 use super::environment::Environment;
 use super::gateway::Gateway;
 use super::spelling::Spelling;
@@ -204,7 +204,7 @@ impl<'a> Recorder<'a> {
         let mut output = output?;
         if environment.watch.has_hindered() {
             // The edit that gives them their namespace happens as helmfile is watched.
-            if !broker.variant().0.is_empty() {
+            if !broker.variant().0.is_empty() || Way::rests_on_edit(&wanted.args) {
                 return Err(Error::Program(
                     "a hook starts a program that cannot run while it is watched; set TIPHYS_WATCH to false".into(),
                 ));
