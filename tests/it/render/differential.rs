@@ -57,12 +57,16 @@ struct Case<'a> {
     rng: Rng,
     encrypted: &'a Encrypted,
     files: BTreeMap<String, Text>,
+    /// The one release that the app selects, if not all.
+    selected: Option<&'static str>,
     /// Whether a read finds no namespace.
     is_empty: bool,
-    /// Whether a release names another namespace than the destination.
+    /// Whether one does whose result reaches no object, so that an error and objects are both right.
+    is_empty_in_vain: bool,
+    /// Whether a selected release is in another namespace than the destination.
     is_mixed: bool,
-    /// Whether `helmfile --namespace` would fail.
-    refuses_flag: bool,
+    /// What `helmfile --namespace` would fail with.
+    refusal: Option<&'static str>,
 }
 
 /// Where a release is declared.
@@ -72,6 +76,18 @@ struct Spot {
     dir: &'static str,
     is_template: bool,
     has_namespace: bool,
+    /// The `namespace:` of the whole state file.
+    for_all: Option<&'static str>,
+}
+
+/// When helmfile renders a template.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    StateFile,
+    /// A release's own fields.
+    Fields,
+    /// A release's values, secrets and patches.
+    Files,
 }
 
 impl Case<'_> {
@@ -89,15 +105,28 @@ impl Case<'_> {
         name
     }
 
-    fn read(&mut self, spot: &Spot, field: &str) -> Text {
-        if spot.has_namespace && field.contains("Release") {
+    fn selects(&self, spot: &Spot) -> bool {
+        self.selected.is_none_or(|name| name == spot.name)
+    }
+
+    fn read(&mut self, spot: &Spot, field: &str, stage: Stage) -> Text {
+        let is_filled = match field.contains("Release") {
+            true => spot.has_namespace || spot.for_all.is_some() && stage == Stage::Files,
+            false => spot.for_all.is_some() && stage != Stage::StateFile,
+        };
+        if is_filled {
             return Text::plain(field);
         }
-        self.is_empty = true;
+        self.is_empty |= self.selects(spot);
+        self.is_empty_in_vain |= stage != Stage::Files;
         Text([field.into(), format!("{:?}", App::NAMESPACE)])
     }
 
     fn any_read(&mut self, spot: &Spot) -> Text {
+        self.any_read_at(spot, Stage::Files)
+    }
+
+    fn any_read_at(&mut self, spot: &Spot, stage: Stage) -> Text {
         let fields = [
             ".Release.Namespace",
             "$.Release.Namespace",
@@ -105,7 +134,7 @@ impl Case<'_> {
             ".Namespace",
         ];
         let field = self.pick(&fields);
-        self.read(spot, field)
+        self.read(spot, field, stage)
     }
 
     /// An expression for a values template.
@@ -168,22 +197,23 @@ impl Case<'_> {
                         let file = self.write(spot, ".yaml", Text::plain(&self.encrypted.password));
                         Text::plain(format!("{{pw: 'ref+sops://{file}#/pw'}}"))
                     }
-                    3 if spot.is_template => {
-                        self.read(spot, ".Namespace").inside("{state: 'x{{ @ }}'}")
-                    }
+                    3 if spot.is_template => self
+                        .read(spot, ".Namespace", Stage::StateFile)
+                        .inside("{state: 'x{{ @ }}'}"),
                     _ => Text::plain("{c: d}"),
                 };
                 list.push(&more.inside(", @"));
                 list.inside("values: [@]")
             }
             1 => {
-                let read = self.any_read(spot).inside("{{ @ }}");
+                let read = self.any_read_at(spot, Stage::Fields).inside("{{ @ }}");
                 late(read).inside("valuesTemplate: [{own: 'db.@.svc'}]")
             }
             2 => late(Text::plain("{{.Name}}.{{.Namespace}}.x"))
                 .inside("set: [{name: text, value: '@'}]"),
             3 => {
-                let is_empty = self.read(spot, ".Release.Namespace").0[1] != ".Release.Namespace";
+                let read = self.read(spot, ".Release.Namespace", Stage::Files);
+                let is_empty = read.0[0] != read.0[1];
                 let [committed, filled] = self.encrypted.template.clone();
                 let taken = if is_empty { filled } else { committed.clone() };
                 let file = self.write(spot, ".yaml.gotmpl", Text([committed, taken]));
@@ -215,7 +245,11 @@ impl Case<'_> {
         let id = match self.pick(&["", "", "", "", "dest", "data", "data", "default"]) {
             "" => Some(format!("/{name}")),
             "default" if spot.is_template => {
-                let read = self.read(&spot, ".Namespace");
+                let was_empty = self.is_empty;
+                let read = self.read(&spot, ".Namespace", Stage::StateFile);
+                if spot.for_all.is_some() {
+                    self.is_empty = was_empty;
+                }
                 text.push(&read.inside("  namespace: {{ @ | default \"other\" }}\n"));
                 spot.has_namespace = true;
                 None
@@ -223,10 +257,13 @@ impl Case<'_> {
             own => {
                 text.push(&Text::plain(format!("  namespace: {own}\n")));
                 spot.has_namespace = true;
-                self.is_mixed |= own != App::NAMESPACE;
+                self.is_mixed |=
+                    own != App::NAMESPACE && spot.for_all.is_none() && self.selects(&spot);
                 Some(format!("{own}/{name}"))
             }
         };
+        let id = spot.for_all.map(|all| format!("{all}/{name}")).or(id);
+        self.is_mixed |= self.selects(&spot) && spot.for_all.is_some_and(|it| it != App::NAMESPACE);
         for (kind, rarity) in (0..).zip([1, 6, 8, 14, 20]) {
             if self.one_in(rarity) {
                 text.push(&self.field(&spot, kind).inside("  @\n"));
@@ -237,7 +274,13 @@ impl Case<'_> {
 
     fn state(&mut self, dir: &'static str, names: &[&'static str], head: &str) -> String {
         let is_template = self.one_in(2);
-        let mut text = Text::plain(format!("{head}releases:\n"));
+        let for_all = self.one_in(4).then(|| self.pick(&["dest", "dest", "data"]));
+        let mut text = Text::plain(head);
+        if let Some(namespace) = for_all {
+            self.refusal = Some("set attribute namespace");
+            text.push(&Text::plain(format!("namespace: {namespace}\n")));
+        }
+        text.push(&Text::plain("releases:\n"));
         let mut earlier: Option<String> = None;
         for &name in names {
             let (release, id) = self.release(Spot {
@@ -245,10 +288,13 @@ impl Case<'_> {
                 dir,
                 is_template,
                 has_namespace: false,
+                for_all,
             });
             text.push(&release);
-            if let Some(needed) = earlier.filter(|id| !id.starts_with('/') && self.one_in(3)) {
-                self.refuses_flag |= !needed.starts_with(App::NAMESPACE);
+            if let Some(needed) = earlier.filter(|id| !id.starts_with('/') && self.one_in(2)) {
+                if !needed.starts_with(App::NAMESPACE) {
+                    self.refusal.get_or_insert("undefined release");
+                }
                 text.push(&Text::plain(format!("  needs: [{needed}]\n")));
             }
             earlier = id;
@@ -276,12 +322,16 @@ impl Case<'_> {
         ];
         self.files
             .extend(charts.map(|(path, text)| (path.into(), Text::plain(text))));
-        match self.rng.u8(..5) {
+        let shape = self.rng.u8(..5);
+        if shape < 4 {
+            self.selected = self.pick(&[None, None, Some("web"), Some("web"), Some("db")]);
+        }
+        match shape {
             0 => {
                 let nested = self.state("nested/", &["db"], "");
                 self.state("", &["web"], &format!("helmfiles: [{nested}]\n"))
             }
-            1 | 2 => self.state("", &["db", "web"], ""),
+            1..=3 => self.state("", &["db", "web"], ""),
             _ => self.state("", &["web"], ""),
         };
     }
@@ -304,8 +354,13 @@ fn compare(case: &mut Case, sidecar: &Sidecar, key: &AgeKey) -> &'static str {
     if !force.is_empty() {
         app = app.param("force-namespace", force);
     }
+    let selector = case.selected.map(|name| format!("name={name}"));
+    if let Some(selector) = &selector {
+        app = app.array("selectors", &[selector.as_str()]);
+    }
     let result = sidecar.generate(&app);
-    if force.is_empty() && case.is_empty && case.is_mixed {
+    let is_empty = case.is_empty || case.is_empty_in_vain && result.is_err();
+    if force.is_empty() && is_empty && case.is_mixed {
         assert_has(&result.unwrap_err(), &["Namespace", "force-namespace"]);
         return "asked to choose";
     }
@@ -313,9 +368,10 @@ fn compare(case: &mut Case, sidecar: &Sidecar, key: &AgeKey) -> &'static str {
     let flag = (force == "true").then_some(["--namespace", App::NAMESPACE]);
     let real = oracle::helmfile(Helm::V4, theirs.path()).envs(key.env());
     let real = real.args(flag.into_iter().flatten());
-    if force == "true" && case.refuses_flag {
+    let real = real.args(selector.iter().flat_map(|it| ["--selector", it.as_str()]));
+    if let Some(refusal) = case.refusal.filter(|_| force == "true") {
         for said in [real.err(), result.unwrap_err()] {
-            assert_has(&said, &["undefined release"]);
+            assert_has(&said, &[refusal]);
         }
         return "failed in both";
     }
@@ -345,15 +401,18 @@ fn random_helmfiles_render_as_the_manual_says() {
             rng: Rng::with_seed(seed),
             encrypted: &encrypted,
             files: BTreeMap::new(),
+            selected: None,
             is_empty: false,
+            is_empty_in_vain: false,
             is_mixed: false,
-            refuses_flag: false,
+            refusal: None,
         };
         case.generate();
         let outcome = catch_unwind(AssertUnwindSafe(|| compare(&mut case, &sidecar, &key)));
         println!("seed {seed}: {}", outcome.as_ref().unwrap_or(&"DIFFERS"));
         if outcome.is_err() {
             differing.push(seed);
+            println!("selected: {:?}", case.selected);
             let is_own = |path: &str| {
                 !["chart/", "parent/", "child/"]
                     .iter()
