@@ -147,12 +147,19 @@ impl<'a> Checkout<'a> {
         let provenance = self.provenance(&state).await;
         let snapshot = if state == RepoState::WorkTree {
             let listing = self.listing.get_or_try_init(|| self.list()).await?;
-            Snapshot::new(state, provenance, self.root.clone(), None, listing)
+            Snapshot::new(
+                state,
+                provenance,
+                self.root.clone(),
+                None,
+                listing,
+                self.is_git(),
+            )
         } else {
             let export = self.copy(&state).await?;
             let (root, limits) = (export.repo(), self.renderer.config().limits);
             let listing = Listing::of(&root, copy::walk(&root), &limits)?;
-            Snapshot::new(state, provenance, root, Some(export), &listing)
+            Snapshot::new(state, provenance, root, Some(export), &listing, true)
         };
         Ok(Arc::new(snapshot))
     }

@@ -32,6 +32,7 @@ pub struct Snapshot {
     _export: Option<Arc<Workspace>>,
     /// Its files and links.
     files: BTreeMap<PathBuf, Metadata>,
+    absent_submodules: Vec<PathBuf>,
     copies: Mutex<Vec<Reusable>>,
 }
 
@@ -61,7 +62,22 @@ impl Snapshot {
         root: PathBuf,
         export: Option<Arc<Workspace>>,
         listing: &Listing,
+        is_git: bool,
     ) -> Self {
+        // git has no other empty directories.
+        let directories = listing
+            .entries()
+            .iter()
+            .filter(|(_, it)| is_git && it.is_dir());
+        let is_empty = |dir: &PathBuf| {
+            root.join(dir)
+                .read_dir()
+                .is_ok_and(|mut it| it.next().is_none())
+        };
+        let absent_submodules = directories
+            .map(|(dir, _)| dir.clone())
+            .filter(is_empty)
+            .collect();
         let files = listing.entries().iter().filter(|(_, it)| !it.is_dir());
         Self {
             state,
@@ -69,6 +85,7 @@ impl Snapshot {
             root,
             _export: export,
             files: files.cloned().collect(),
+            absent_submodules,
             copies: Mutex::default(),
         }
     }
@@ -82,6 +99,11 @@ impl Snapshot {
     pub fn files<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
         let from = self.files.range(path.to_owned()..).map(|(it, _)| &**it);
         from.take_while(move |file| file.starts_with(path))
+    }
+
+    /// Those that are not checked out, relative to the root.
+    pub fn absent_submodules(&self) -> &[PathBuf] {
+        &self.absent_submodules
     }
 
     /// The files that the two do not have alike. Blocks.

@@ -39,6 +39,8 @@ pub struct Entry {
     /// The object, as `argocd::definition::declared` gives it.
     pub declared: Option<Node<'static>>,
     pub application: Option<Arc<Application>>,
+    /// The Application with placeholders for the secrets that it inherited, if that differs.
+    pub twin: Option<Arc<Application>>,
     /// What defines it: first a file, last its parent.
     pub origins: Vec<Key>,
     /// The secrets of the apps that rendered it, which may have passed them on.
@@ -52,6 +54,7 @@ impl Entry {
         Self {
             declared: None,
             application: None,
+            twin: None,
             origins: Vec::new(),
             inherited: Vec::new(),
             outcome,
@@ -114,6 +117,16 @@ pub struct RenderedSource {
     /// Its directory, relative to the repository.
     pub path: PathBuf,
     pub rendered: Rendered,
+}
+
+impl RenderedSource {
+    /// Whether it has placeholders for every file that `real` decrypted. Inside helmfile, sops may
+    /// have opened one with the user's own key for both.
+    pub fn stands_in_for(&self, real: &Self) -> bool {
+        let made = &self.rendered.placeholders;
+        let mut opened = real.rendered.opened.iter();
+        opened.all(|opened| made.iter().any(|it| it.file == opened.file))
+    }
 }
 
 #[derive(Clone)]

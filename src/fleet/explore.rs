@@ -1,22 +1,20 @@
 //! Finds a side's Applications: in files, through ApplicationSets, and in what apps render.
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, anyhow, bail};
 use futures::StreamExt;
 
-use super::entry::{Entries, Entry, Fault, Key, Kind, Outcome, RenderedSource, Rendering};
+use super::definitions::{admit, defined_by, read_files};
+use super::entry::{Entries, Entry, Fault, Key, Kind, Outcome, Rendering};
 use super::files::Input;
 use super::render::How;
 use super::{Fleet, Side};
 use crate::argocd::appset::{self, Clusters, Files};
-use crate::argocd::definition::{self, Defines};
 use crate::argocd::{Application, repository};
 use crate::config::glob_matches;
 use crate::manifest::Node;
-use crate::secrets::Redactor;
 use crate::task::lock;
 use crate::telemetry::{Phase, Progress};
 
@@ -42,12 +40,6 @@ pub struct Earlier<'a> {
     pub entries: &'a Entries,
     /// The files in which the sides differ.
     pub changes: &'a [PathBuf],
-}
-
-struct Definition {
-    object: Node<'static>,
-    origins: Vec<Key>,
-    inherited: Vec<Redactor>,
 }
 
 impl Search {
@@ -87,7 +79,7 @@ impl Fleet<'_> {
         earlier: Option<&Earlier<'_>>,
     ) -> anyhow::Result<Entries> {
         let mut entries = Entries::new();
-        let mut pending = read_files(side, search, &mut entries);
+        let mut pending = read_files(side, &search.paths, &mut entries);
         let clusters = search.clusters.as_ref().map(|it| read_clusters(it, side));
         for _ in 0..=MAX_DEPTH {
             self.revisions
@@ -98,9 +90,20 @@ impl Fleet<'_> {
                     continue;
                 };
                 if key.kind == Kind::ApplicationSet && entry.outcome.is_ok() {
+                    let twins = match &definition.twin {
+                        Some(set) => self.generate(side, set, clusters.as_ref()).await.ok(),
+                        None => None,
+                    };
+                    let twins = twins.unwrap_or_default().applications;
                     let generating = self.generate(side, &definition.object, clusters.as_ref());
                     entry.outcome = generating.await.map_err(Fault::from).map(|generated| {
-                        pending.extend(defined_by(&key, &entry, generated.applications, None));
+                        pending.extend(defined_by(
+                            &key,
+                            &entry,
+                            generated.applications,
+                            &twins,
+                            None,
+                        ));
                         Arc::new(Rendering {
                             unknown: generated.unknown,
                             ..Rendering::default()
@@ -110,11 +113,8 @@ impl Fleet<'_> {
                 fresh.extend(entry.application.is_some().then(|| key.clone()));
                 entries.insert(key, entry);
             }
-            let is_needed =
-                |key: &Key| !search.is_complete(&entries) || search.wants(key, &entries);
-            fresh.retain(|key| {
-                entries.get(key).is_some_and(|it| it.outcome.is_ok()) && is_needed(key)
-            });
+            // Also those that are not wanted: any of them may render another version of one that is.
+            fresh.retain(|key| entries.get(key).is_some_and(|it| it.outcome.is_ok()));
             fresh.sort();
             fresh.dedup();
             // What the second side of a diff renders at all, it has to compare.
@@ -165,41 +165,6 @@ impl Fleet<'_> {
                 .entry(key)
                 .and_modify(|entry| entry.outcome = outcome);
         }
-    }
-
-    /// What an app's objects define. One that is the same in the app's twin holds none of its secrets.
-    async fn rendered_by(
-        &self,
-        side: &Side,
-        parent: &Key,
-        entry: &Entry,
-    ) -> anyhow::Result<Vec<Definition>> {
-        let (mut found, mut twin) = (Vec::new(), None);
-        for part in entry.parts() {
-            let (all, redactor) = (part.rendered.objects.iter(), &part.rendered.redactor);
-            for object in all.filter(|it| it.identity().group == "argoproj.io") {
-                let root = object.parse()?.into_owned();
-                if Defines::of(&root).is_none() {
-                    continue;
-                }
-                if twin.is_none() {
-                    twin = Some(self.twin(side, entry).await);
-                }
-                let is_alike = |part: &RenderedSource| {
-                    let mut all = part.rendered.objects.iter();
-                    all.any(|it| it.text() == object.text())
-                        && part.rendered.redactor.find(object.text()).is_empty()
-                };
-                let is_plain = twin.iter().flatten().flat_map(|it| &it.parts).any(is_alike);
-                found.extend(defined_by(
-                    parent,
-                    entry,
-                    vec![root],
-                    (!is_plain).then_some(redactor),
-                ));
-            }
-        }
-        Ok(found)
     }
 
     async fn generate(
@@ -292,32 +257,6 @@ impl Earlier<'_> {
     }
 }
 
-/// Files that cannot be read become entries.
-fn read_files(side: &Side, search: &Search, entries: &mut Entries) -> VecDeque<Definition> {
-    let mut found = VecDeque::new();
-    for (name, documents) in search.paths.iter().flat_map(|it| it.read(&side.snapshot)) {
-        let (key, entry) = (
-            Key {
-                name,
-                kind: Kind::File,
-            },
-            Entry::bare(Ok(Arc::default())),
-        );
-        let checked = |documents: Vec<Node<'static>>| {
-            definition::objects(&documents).try_for_each(definition::check_kind)?;
-            anyhow::Ok(documents)
-        };
-        match documents.and_then(checked) {
-            Ok(documents) => {
-                let objects = definition::objects(&documents).cloned().collect();
-                found.extend(defined_by(&key, &entry, objects, None));
-            }
-            Err(error) => drop(entries.insert(key, Entry::bare(Err(error.into())))),
-        }
-    }
-    found
-}
-
 fn read_clusters(input: &Input, side: &Side) -> Result<Clusters, String> {
     let read = || {
         let mut all = Vec::new();
@@ -327,90 +266,4 @@ fn read_clusters(input: &Input, side: &Side) -> Result<Clusters, String> {
         Clusters::read(&all).context("--clusters")
     };
     read().map_err(|error| format!("{error:#}"))
-}
-
-/// Those of `objects` that define Applications. `secrets` are the parent's own.
-fn defined_by(
-    parent: &Key,
-    entry: &Entry,
-    objects: Vec<Node<'static>>,
-    secrets: Option<&Redactor>,
-) -> Vec<Definition> {
-    let definition = |object| Definition {
-        object,
-        origins: entry.origins.iter().chain([parent]).cloned().collect(),
-        inherited: entry.inherited.iter().chain(secrets).cloned().collect(),
-    };
-    let defining = objects.into_iter().filter(|it| Defines::of(it).is_some());
-    defining.map(definition).collect()
-}
-
-/// The entry for a definition, unless it is known already.
-///
-/// An app-of-apps often renders the very files that were named. If it changes them on the way, its
-/// version counts. Any other two that differ would overwrite each other in the cluster.
-fn admit(definition: &Definition, side: &Side, entries: &mut Entries) -> Option<(Key, Entry)> {
-    let (object, origins) = (&definition.object, &definition.origins);
-    let parent = origins.last()?;
-    let mut entry = Entry {
-        declared: Some(definition::declared(object)),
-        origins: origins.clone(),
-        inherited: definition.inherited.clone(),
-        ..Entry::bare(Ok(Arc::default()))
-    };
-    let kind = match Defines::of(object)? {
-        Defines::Application => Kind::Application,
-        Defines::Set => Kind::ApplicationSet,
-    };
-    let name = match definition::qualified_name(object, None, &side.overrides.argocd_namespace) {
-        Ok(name) => name,
-        Err(error) => {
-            let above = entries
-                .entry(parent.clone())
-                .or_insert(Entry::bare(Ok(Arc::default())));
-            above.outcome = Err(error.context(format!("an {kind:?} of {parent}")).into());
-            return None;
-        }
-    };
-    let key = Key { name, kind };
-    let spec = |entry: &Entry| {
-        entry
-            .declared
-            .as_ref()
-            .and_then(|it| it.get(&["spec"]).cloned())
-    };
-    let is_rendered = |entry: &Entry| entry.origins.iter().any(|it| it.kind == Kind::Application);
-    match entries.get(&key) {
-        None => {}
-        Some(known) if spec(known) == spec(&entry) => return None,
-        Some(known) if is_rendered(&entry) && !is_rendered(known) => {
-            entries.retain(|_, it| !it.origins.contains(&key));
-        }
-        Some(known) => {
-            let first = known.origins.last()?;
-            let error = anyhow!(
-                "both {first} and {parent} define it, and not alike; rename one, or name fewer files with --apps"
-            );
-            entry.outcome = Err(error.into());
-            return Some((key, entry));
-        }
-    }
-    if kind == Kind::Application {
-        let parsed =
-            check_name(&key.name).and_then(|()| Application::parse(object, &side.overrides));
-        match parsed.with_context(|| format!("from {parent}")) {
-            Ok(application) => entry.application = Some(Arc::new(application)),
-            Err(error) => entry.outcome = Err(error.into()),
-        }
-    }
-    Some((key, entry))
-}
-
-/// It also becomes a file's name.
-fn check_name(name: &str) -> anyhow::Result<()> {
-    let is_valid = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-._".contains(c);
-    if !name.chars().all(is_valid) || name.starts_with(['-', '.']) {
-        bail!("Kubernetes refuses this name; use lower-case letters, digits, - and .");
-    }
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! The Applications of a repository at one state: finding them, and rendering them side by side.
 
+mod definitions;
 mod entry;
 mod explore;
 mod files;

@@ -11,6 +11,7 @@ use super::entry::{Entry, NoDirectory, Outcome, RenderedSource, Rendering};
 use super::{Fleet, Reach, Side};
 use crate::argocd::{Application, Source, Unknowable, repository};
 use crate::checkout::Snapshot;
+use crate::process::Use;
 use crate::telemetry::Progress;
 use crate::workspace::{Workspace, lexical};
 
@@ -49,17 +50,18 @@ impl Fleet<'_> {
     }
 
     /// The app with placeholders for its secrets, unless it does not render so. One that decrypted
-    /// nothing is its own twin.
+    /// and inherited nothing is its own twin.
     pub async fn twin(&self, side: &Side, entry: &Entry) -> Option<Arc<Rendering>> {
         let real = entry.outcome.as_ref().ok()?;
-        if real.parts.iter().all(|it| it.rendered.opened.is_empty()) {
+        if entry.twin.is_none() && real.parts.iter().all(|it| it.rendered.opened.is_empty()) {
             return Some(real.clone());
         }
         let how = How {
             no_decrypt: true,
             ..How::default()
         };
-        let rendering = self.render(side, entry.application.as_ref()?, &how);
+        let application = entry.twin.as_ref().or(entry.application.as_ref())?;
+        let rendering = self.render(side, application, &how);
         // Its warnings have been given.
         rendering
             .with_subscriber(NoSubscriber::default())
@@ -88,10 +90,21 @@ impl Fleet<'_> {
                 self.locate(side, &name, &source.target_revision).await?
             }
         };
+        self.check_submodules(&snapshot, &[&lexical(&source.path)])?;
         let workspace = self.checkout.lend(&snapshot).await?;
         let repo = workspace.repo();
         if !repo.join(&source.path).is_dir() {
             return Err(NoDirectory(source.path.clone()).into());
+        }
+        workspace.watch().keep_reads();
+        // The request is made from these, and through a link they can be any file of the repository.
+        for path in source.consulted(&application.name) {
+            let is_link = |above: &Path| repo.join(above).is_symlink();
+            if source.chart.is_none()
+                && (repo.join(&path).exists() || path.ancestors().any(is_link))
+            {
+                workspace.watch().own_use(Use::Look, &repo.join(path));
+            }
         }
         for (lender, path) in borrowed.iter().filter(|it| !Arc::ptr_eq(&it.0, &snapshot)) {
             borrow(lender, path, &workspace).with_context(|| format!("the value file {path}"))?;
@@ -101,10 +114,24 @@ impl Fleet<'_> {
             application.request(source, overrides, provenance, &repo, !how.no_cache)?;
         (request.no_decrypt, request.outline) = (how.no_decrypt, how.outline);
         request.progress = how.progress.clone();
-        Ok(RenderedSource {
-            rendered: Box::pin(self.renderer.render(&request, &workspace)).await?,
-            path: request.path,
-        })
+        let rendered = Box::pin(self.renderer.render(&request, &workspace)).await?;
+        if let Some(reads) = &rendered.reads {
+            self.check_submodules(&snapshot, &reads.paths())?;
+        }
+        let path = request.path;
+        Ok(RenderedSource { rendered, path })
+    }
+
+    /// Argo CD checks out submodules, so it would find files among `read` where there are none here.
+    fn check_submodules(&self, snapshot: &Snapshot, read: &[&Path]) -> Result<(), Unknowable> {
+        let mut absent = snapshot.absent_submodules().iter();
+        match absent.find(|dir| read.iter().any(|path| path.starts_with(dir))) {
+            Some(dir) if self.reach == Reach::Everything => Err(Unknowable(format!(
+                "it reads the submodule {}, which is not checked out; run `git submodule update --init --recursive`",
+                dir.display()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn check_plugin(&self, source: &Source) -> Result<(), Unknowable> {
@@ -161,7 +188,13 @@ fn borrow(lender: &Snapshot, path: &str, workspace: &Workspace) -> anyhow::Resul
     let _ = std::fs::remove_file(&own);
     if lender.files(&path).next().is_some() {
         std::fs::create_dir_all(own.parent().unwrap_or(&own))?;
-        std::fs::copy(lender.root().join(&path), own)?;
+        let real = lender.root().join(&path).canonicalize()?;
+        if let Ok(target) = real.strip_prefix(lender.root().canonicalize()?) {
+            workspace
+                .watch()
+                .own_use(Use::Look, &workspace.repo().join(target));
+        }
+        std::fs::copy(real, own)?;
     }
     Ok(())
 }

@@ -85,20 +85,18 @@ impl<'a> Generator<'a> {
             let reason = format!("its {} generator asks a server", self.kind);
             return Err(Unknowable(reason).into());
         }
-        let mut fields = self.fields.clone();
-        // These are for this generator's own parameters.
-        let values = fields["values"].take();
-        fields["template"].take();
-        if !outer.is_empty() {
-            fields = pass.substitute(&fields, outer)?;
-        }
+        let fields = match outer.is_empty() {
+            true => self.fields.clone(),
+            false => with_outer(self.fields, outer, pass)?,
+        };
+        let values = &fields["values"];
         let nested = pass.go.is_some();
         let mut found = match self.kind {
             "list" => elements(&fields, nested)?,
-            "clusters" => clusters(&fields, &values, pass)?,
+            "clusters" => clusters(&fields, values, pass)?,
             "git" => {
                 let files = pass.files((word(&fields, "repoURL")?, word(&fields, "revision")?))?;
-                with_values(git::parameters(&fields, files, nested)?, &values, pass)?
+                with_values(git::parameters(&fields, files, nested)?, values, pass)?
             }
             "matrix" => matrix(&fields, pass)?,
             _ => merge(&fields, pass)?,
@@ -106,6 +104,34 @@ impl<'a> Generator<'a> {
         found.retain(|it| self.selector.is_empty() || self.selector.matches(&flatten(it)));
         Ok(found)
     }
+}
+
+/// A generator's fields with the parameters of a matrix's first. At any depth, `values` and
+/// `template` are left for their own generator's parameters.
+fn with_outer(generator: &Value, outer: &Parameters, pass: &Evaluation) -> Result<Value, Stop> {
+    let item = |item: &Value| {
+        each_field(item, |key, value| match key {
+            "selector" => pass.substitute(value, outer),
+            _ => with_outer(value, outer, pass),
+        })
+    };
+    each_field(generator, |key, value| match (key, value) {
+        ("values" | "template", _) => Ok(value.clone()),
+        ("generators", Value::Array(items)) => Ok(all(items.iter().map(item))?.into()),
+        _ => pass.substitute(value, outer),
+    })
+}
+
+/// Anything but a mapping stays as it is.
+fn each_field(
+    object: &Value,
+    change: impl Fn(&str, &Value) -> Result<Value, Stop>,
+) -> Result<Value, Stop> {
+    let Value::Object(fields) = object else {
+        return Ok(object.clone());
+    };
+    let field = |(key, value): (&String, &Value)| Ok((key.clone(), change(key, value)?));
+    Ok(Parameters::from_iter(all(fields.iter().map(field))?).into())
 }
 
 fn elements(generator: &Value, nested: bool) -> anyhow::Result<Vec<Parameters>> {

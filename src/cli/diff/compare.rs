@@ -130,7 +130,8 @@ impl Comparison<'_> {
             namespace: application
                 .map(|it| it.namespace.clone())
                 .unwrap_or_default(),
-            is_in_doubt: needs_keys && self.files_changed,
+            // What was known at the base and is not now has been changed.
+            is_in_doubt: needs_keys && self.files_changed || gaps[0].is_none(),
         })
     }
 

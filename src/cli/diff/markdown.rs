@@ -73,7 +73,7 @@ fn groups(report: &Report) -> Vec<Group<'_>> {
     groups.into_iter().map(|(_, group)| group).collect()
 }
 
-/// The lines that change, without the names that tell one app from another.
+/// The fields and lines that change, without the names that tell one app from another.
 fn essence(app: &AppReport) -> Vec<String> {
     let mut lines = vec![app.status.to_string()];
     lines.extend(app.reason.iter().chain(&app.notes).cloned());
@@ -85,10 +85,15 @@ fn essence(app: &AppReport) -> Vec<String> {
             .skip(2)
             .filter(|it| it.starts_with(['+', '-']));
         let mut text = format!("{} {}", object.status, object.kind);
+        let names = [&object.name, &app.name, &app.namespace];
+        for field in &object.fields {
+            text += &names.iter().fold(format!("\n{field}"), |field, name| {
+                without_word(&field, name)
+            });
+        }
         for line in changed {
             // A value that happens to be a name is part of the change.
             let is_name = object.status != Status::Changed || line.contains(&app.name);
-            let names = [&object.name, &app.name, &app.namespace];
             let names = names.into_iter().filter(|_| is_name);
             text += &names.fold(format!("\n{line}"), |line, name| without_word(&line, name));
         }

@@ -51,10 +51,15 @@ impl<'a> Differ<'a> {
             return None;
         }
         let known = &Redactor::default();
-        let masked = [before, after].map(|node| {
-            let (node, mut masked) = (node?, node?.clone());
-            self.mask
-                .object(&mut masked, &identity, Some(Twin { node, known }));
+        let masked = self.entries.map(|entry| {
+            let (twin, own) = (entry?.twin.as_ref(), entry?.declared.as_ref()?);
+            let twin = Twin {
+                node: twin.and_then(|it| it.declared.as_ref()).unwrap_or(own),
+                known,
+                is_complete: true,
+            };
+            let mut masked = own.clone();
+            self.mask.object(&mut masked, &identity, Some(twin));
             Some(masked)
         });
         self.report(&identity, masked)
@@ -122,13 +127,43 @@ impl<'a> Differ<'a> {
             side(&masked[0], self.revision),
             side(&masked[1], "work tree"),
         ];
+        let mut fields = BTreeSet::new();
+        changed_fields("", [masked[0].as_ref(), masked[1].as_ref()], &mut fields);
         Some(ObjectReport {
+            fields,
             diff: unified::diff(&sides, self.context),
             kind: shown.kind,
             namespace: shown.namespace,
             name: shown.name,
             status,
         })
+    }
+}
+
+/// Adds the paths below `path` at which the two differ. A list's item goes by its name.
+fn changed_fields(path: &str, sides: Both<&Node>, found: &mut BTreeSet<String>) {
+    match sides {
+        [before, after] if before == after => {}
+        [Some(before), Some(after)] if before.is_mapping() && after.is_mapping() => {
+            let entries = before.entries().iter().chain(after.entries());
+            for key in entries.map(|(key, _)| key.text()).collect::<BTreeSet<_>>() {
+                let path = format!("{path}.{}", unified::readable(key));
+                changed_fields(&path, [before.get(&[key]), after.get(&[key])], found);
+            }
+        }
+        [Some(before), Some(after)]
+            if !before.items().is_empty() && before.items().len() == after.items().len() =>
+        {
+            for (before, after) in before.items().iter().zip(after.items()) {
+                let name = unified::readable(after.text_at(&["name"]).unwrap_or_default());
+                changed_fields(
+                    &format!("{path}[{name}]"),
+                    [Some(before), Some(after)],
+                    found,
+                );
+            }
+        }
+        _ => drop(found.insert(path.to_owned())),
     }
 }
 

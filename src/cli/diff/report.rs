@@ -1,5 +1,6 @@
 //! What a diff found. This is also its JSON.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -40,6 +41,9 @@ pub struct ObjectReport {
     pub status: Status,
     /// Unified, and masked.
     pub diff: String,
+    /// The paths at which it differs.
+    #[serde(skip)]
+    pub fields: BTreeSet<String>,
 }
 
 /// In the order in which a reviewer needs them.

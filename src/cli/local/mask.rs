@@ -23,7 +23,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Replaces each secret by what `stand_in` returns for it.
 pub struct Masker<'a> {
     redactors: Vec<Redactor>,
-    /// Secrets that were in the Application already, and so are in its twin too.
+    /// Secrets that were in the Application already, and so may be in its twin too.
     inherited: Vec<Redactor>,
     stand_in: Box<dyn FnMut(&str) -> String + 'a>,
 }
@@ -34,6 +34,8 @@ pub struct Twin<'a> {
     pub node: &'a Node<'a>,
     /// Knows the placeholders.
     pub known: &'a Redactor,
+    /// Whether there is one for every secret, so that what the two share is none.
+    pub is_complete: bool,
 }
 
 impl<'a> Twin<'a> {
@@ -204,7 +206,9 @@ impl<'a> Masker<'a> {
                     .iter()
                     .any(|own| own.start < it.end && it.start < own.end)
             };
-            hidden.retain(|it| overlaps(it) || is_distinctive(&text[it.clone()]));
+            hidden.retain(|it| {
+                !twin.is_complete || overlaps(it) || is_distinctive(&text[it.clone()])
+            });
             hidden.extend(derived);
         }
         hidden.extend(self.inherited.iter().flat_map(|it| it.find(text)));

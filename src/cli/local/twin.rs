@@ -10,6 +10,8 @@ use crate::secrets::Redactor;
 pub struct Paired<'a> {
     pub object: &'a Object,
     twin: Option<(&'a Object, &'a Redactor)>,
+    /// See [`Twin::is_complete`].
+    is_complete: bool,
 }
 
 impl<'a> Paired<'a> {
@@ -26,7 +28,11 @@ impl<'a> Paired<'a> {
         let twin = self
             .twin
             .and_then(|(object, known)| Some((parse(object).ok()?, known)));
-        let twin = twin.as_ref().map(|(node, known)| Twin { node, known });
+        let twin = twin.as_ref().map(|(node, known)| Twin {
+            node,
+            known,
+            is_complete: self.is_complete,
+        });
         mask.object(&mut root, self.object.identity(), twin);
         Ok(root)
     }
@@ -36,9 +42,9 @@ impl<'a> Paired<'a> {
 pub fn pair<'a>(entry: &'a Entry, twin: Option<&'a Rendering>) -> Vec<Paired<'a>> {
     let mut pairs = Vec::new();
     for (number, part) in entry.parts().iter().enumerate() {
-        let twin = twin
-            .and_then(|it| it.parts.get(number))
-            .map(|it| &it.rendered);
+        let twin = twin.and_then(|it| it.parts.get(number));
+        let is_complete = twin.is_some_and(|it| it.stands_in_for(part));
+        let twin = twin.map(|it| &it.rendered);
         let own = &part.rendered.objects;
         let find = |object: &'a Object| {
             let others = &twin?.objects;
@@ -60,6 +66,7 @@ pub fn pair<'a>(entry: &'a Entry, twin: Option<&'a Rendering>) -> Vec<Paired<'a>
         pairs.extend(own.iter().map(|object| Paired {
             object,
             twin: find(object),
+            is_complete,
         }));
     }
     pairs

@@ -27,6 +27,11 @@ impl Session {
 
     /// As `check`, for a file that may only have been looked at: if it does not open, that is no refusal.
     pub async fn try_check(&self, name: &str, bytes: &[u8]) -> bool {
+        // The program knows nothing of placeholders, and may have found the user's key by itself.
+        if self.0.scope.no_decrypt {
+            self.mask_if_held(bytes).await;
+            return false;
+        }
         let Ok(Some(file)) = self.parse(name, bytes).await else {
             return false;
         };

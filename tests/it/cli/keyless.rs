@@ -1,6 +1,6 @@
 //! `--no-decrypt`, and masking that tells a secret from a word that equals it.
 
-use super::apps::{application, set_of_directories};
+use super::apps::{application, set, set_of_directories};
 use super::review::assert_review;
 use super::*;
 
@@ -185,4 +185,81 @@ fn a_secret_that_an_app_passes_to_its_children_stays_masked() {
         !text.contains("first") && !text.contains("second"),
         "{text}"
     );
+}
+
+#[test]
+fn what_templates_make_of_an_inherited_secret_stays_masked() {
+    let (key, repo) = (AgeKey::new(), Repo::new());
+    let helm = "helm: {valuesObject: {greeting: 'say {{ upper .Values.token }}', token: '{{ .Values.token }}'}}";
+    let generated = set("set", "{list: {elements: [{a: b}]}}", "generated", "web")
+        .replace("path: 'web'", &format!("path: web, {helm}"));
+    repo.chart("web")
+        .chart("root")
+        .write(
+            "web/templates/a.yaml",
+            config_map("a", "title: a {{ title .Values.token }}"),
+        )
+        .write(
+            "root/templates/child.yaml",
+            application("child", &format!("path: web, {helm}")),
+        )
+        .write("root/templates/set.yaml", generated)
+        .encrypted("root/secrets.yaml", "token: foxglove\n", &key)
+        .write("root.yaml", application("root", "path: root"))
+        .commit();
+    set_secret(&repo, &key, "root/secrets.yaml", "token", "\"larkspur\"");
+    let command = run_in(&repo, "diff HEAD --apps root.yaml").envs(key.env());
+    let text = assert_review(command, "child=changed generated=changed root=changed", 1);
+    assert_has(
+        &text,
+        &[
+            "+  greeting: say <masked, changed>",
+            "+  title: a <masked, changed>",
+        ],
+    );
+    let text = text.to_lowercase();
+    assert!(
+        !text.contains("foxglove") && !text.contains("larkspur"),
+        "{text}"
+    );
+}
+
+/// An app whose secret is opened by the sops inside helmfile, which finds the user's key by itself.
+fn with_a_reference(key: &AgeKey) -> Repo {
+    let repo = Repo::new();
+    let child = application(
+        "child",
+        "path: web, helm: {valuesObject: {greeting: '{{ .Values.greeting }}'}}",
+    );
+    repo.chart("web")
+        .chart("parent")
+        .write("parent/templates/child.yaml", child)
+        .write(
+            "shop/helmfile.yaml",
+            "releases: [{name: web, chart: ../parent, values: [{greeting: 'ref+sops://s.yaml#/word'}]}]",
+        )
+        .encrypted("shop/s.yaml", "word: foxglove\n", key)
+        .commit();
+    repo.write("root.yaml", application("root", "path: shop"));
+    repo
+}
+
+#[test]
+fn a_secret_that_helmfile_opens_with_the_users_key_is_masked() {
+    let key = AgeKey::new();
+    let repo = with_a_reference(&key);
+    let command = run_in(&repo, "diff HEAD --apps root.yaml").envs(key.env());
+    let text = assert_review(command, "child=added root=added", 1);
+    assert_has(&text, &["+  greeting: <masked>"]);
+    assert!(!text.contains("foxglove"), "{text}");
+}
+
+#[test]
+fn no_decrypt_masks_what_helmfile_opens_with_the_users_key() {
+    let key = AgeKey::new();
+    let repo = with_a_reference(&key);
+    let command = run_in(&repo, "diff HEAD --apps root.yaml --no-decrypt").envs(key.env());
+    let text = assert_review(command, "child=added root=added", 1);
+    assert_has(&text, &["+  greeting: <masked>"]);
+    assert!(!text.contains("foxglove"), "{text}");
 }

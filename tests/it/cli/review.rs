@@ -329,3 +329,120 @@ fn markdown_shows_a_shared_change_once_holds_its_text_and_fits() {
         text.matches("\n</details>").count()
     );
 }
+
+#[test]
+fn markdown_tells_the_same_line_in_another_field_apart() {
+    let repo = Repo::new();
+    let write = |app: &str, admin: bool, metrics: bool| {
+        let spec = format!(
+            "{{containers: [{{name: {app}, admin: {{enabled: {admin}}}, metrics: {{enabled: {metrics}}}}}]}}"
+        );
+        let object =
+            format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: {app}}}\nspec: {spec}\n");
+        repo.write(format!("apps/{app}/a.yaml"), object);
+    };
+    for app in ["one", "two", "zero"] {
+        write(app, false, false);
+    }
+    repo.write("set.yaml", set_of_directories()).commit();
+    write("one", false, true);
+    write("two", false, true);
+    write("zero", true, false);
+    assert_has(
+        &run_in(&repo, "diff HEAD --apps set.yaml --format markdown")
+            .run()
+            .stdout,
+        &[
+            "| <code>one</code>, <code>two</code> |",
+            "| <code>zero</code> |",
+        ],
+    );
+}
+
+#[test]
+fn a_file_that_an_applications_settings_reach_through_a_link_counts() {
+    let repo = Repo::new();
+    let lent = format!(
+        "sources: [{{repoURL: '{URL}', path: web, targetRevision: v1, helm: {{valueFiles: [$v/link.yaml]}}}}, {{repoURL: '{URL}', ref: v}}]"
+    );
+    let apps = [
+        application("edited", "path: edited, kustomize: {namePrefix: p-}"),
+        application("lent", "").replace(&format!("source: {{repoURL: '{URL}', }}"), &lent),
+        application("overridden", "path: overridden"),
+    ];
+    let write = |word: &str| {
+        repo.write(
+            "shared/kustomization.yaml",
+            format!("resources: [a.yaml]\nnameSuffix: {word}\n"),
+        )
+        .write(
+            "shared/source.yaml",
+            format!("kustomize: {{nameSuffix: {word}}}"),
+        )
+        .write("shared/values.yaml", format!("greeting: {word}\n"));
+    };
+    write("one");
+    repo.chart("web")
+        .write("edited/a.yaml", config_map("a", "a: b"))
+        .symlink("edited/kustomization.yaml", "../shared/kustomization.yaml")
+        .write("overridden/a.yaml", config_map("a", "a: b"))
+        .write("overridden/kustomization.yaml", "resources: [a.yaml]\n")
+        .symlink("overridden/.argocd-source.yaml", "../shared/source.yaml")
+        .symlink("link.yaml", "shared/values.yaml")
+        .write("apps.yaml", apps.concat())
+        .commit();
+    repo.git(["tag", "v1"]);
+    write("two");
+    let statuses = "edited=changed lent=changed overridden=changed";
+    assert_review(run_in(&repo, "diff HEAD --apps apps.yaml"), statuses, 1);
+    assert_eq!(
+        run_in(&repo, "paths --application apps.yaml --app edited").ok(),
+        ".;/shared/kustomization.yaml\n"
+    );
+}
+
+#[test]
+fn an_app_that_reads_an_absent_submodule_is_skipped() {
+    let (repo, library) = (Repo::new(), Repo::new());
+    library.write("a.yaml", config_map("a", "a: b")).commit();
+    let apps = [
+        application("above", "path: vendor, directory: {recurse: true}"),
+        application("beside", "path: vendor"),
+        application("inside", "path: vendor/library"),
+    ];
+    repo.submodule("vendor/library", &library)
+        .write("apps.yaml", apps.concat())
+        .commit();
+    let diff = || run_in(&repo, "diff HEAD --apps apps.yaml");
+    assert_review(diff(), "above=same beside=same inside=same", 0);
+    repo.git(["submodule", "--quiet", "deinit", "--all"]);
+    let text = assert_review(diff(), "above=skipped beside=same inside=skipped", 0);
+    assert_has(&text, &["submodule vendor/library"]);
+}
+
+#[test]
+fn an_app_asked_for_by_name_is_its_parents_version_and_differs_once_it_is_skipped() {
+    let repo = Repo::new();
+    let patch = "{target: {kind: Application}, patch: '[{op: replace, path: /spec/source/path, value: patched}]'}";
+    repo.write(
+        "argocd/root.yaml",
+        application("root", "path: argocd/children"),
+    )
+    .write(
+        "argocd/children/child.yaml",
+        application("child", "path: plain"),
+    )
+    .write(
+        "argocd/children/kustomization.yaml",
+        format!("resources: [child.yaml]\npatches: [{patch}]\n"),
+    )
+    .write("plain/a.yaml", config_map("a", "a: b"))
+    .write("patched/a.yaml", config_map("a", "a: b"))
+    .commit();
+    let diff = || run_in(&repo, "diff HEAD --apps argocd --app child");
+    repo.write("patched/a.yaml", config_map("a", "a: c"));
+    assert_review(diff(), "child=changed", 1);
+    repo.commit();
+    repo.write("patched/more.jsonnet", "{}");
+    assert_review(diff(), "child=skipped", 1);
+}

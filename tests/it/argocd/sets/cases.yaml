@@ -120,6 +120,20 @@ generators:
 app: '{{ .path.basename }}-{{ .n1 | default "own" }}'
 show: {text: "{{ toJson .shared }}"}
 ---
+name: nested-values
+goTemplate: true
+generators:
+- matrix:
+    generators:
+    - list: {elements: [{env: prod}]}
+    - merge:
+        mergeKeys: [server]
+        generators:
+        - clusters: {selector: {matchLabels: {env: "{{ .env }}"}}, values: {own: "{{ .name }} {{ .env }}"}}
+        - list: {elements: [{server: "https://prod.invalid", listed: "{{ .env }}"}]}
+app: "{{ .nameNormalized }}"
+show: {text: "{{ .values.own }} {{ .listed }}"}
+---
 name: merge
 generators:
 - merge:
