@@ -10,6 +10,7 @@ use serde_json::Value;
 use zeroize::Zeroizing;
 
 use super::encrypted::{Encrypted, is_only_metadata};
+use super::kustomize::warn_if_generator;
 use super::{Context, Outputs};
 use crate::manifest::{self, Origin};
 use crate::request::{Error, Parameters, Target};
@@ -80,6 +81,7 @@ fn read_all(target: &Target) -> Result<Vec<File>, Error> {
         if is_damaged || has_objects? {
             size += bytes.len();
             target.check_output_size(size)?;
+            warn_if_generator(&name, &bytes, &target.scope);
             let encrypted = sops::may_be_encrypted(&bytes)
                 .then(|| Encrypted::manifests(name.clone(), bytes.clone(), |_| true));
             read.push(File {

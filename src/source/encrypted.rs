@@ -7,7 +7,7 @@ use crate::config::Scope;
 use crate::manifest::{self, Node};
 use crate::request::Error;
 use crate::request::values::Loader;
-use crate::secrets::Form;
+use crate::secrets::{self, Form};
 use crate::text;
 
 /// A file that may hold SOPS ciphertext.
@@ -65,7 +65,8 @@ impl Encrypted {
                     "kept-encrypted",
                     format!(
                         "{name}: the {kind} stays encrypted, since a custom resource's sops block is taken to be for \
-                         its operator. To have it decrypted, list the file in a ksops generator"
+                         its operator. To have it decrypted, encrypt its apiVersion too, or list the file in a \
+                         kustomization's ksops generator"
                     ),
                 );
             }
@@ -75,6 +76,12 @@ impl Encrypted {
             let mut plaintext = None;
             if part.kept.is_empty() {
                 plaintext = loader.open(name, &part.bytes, Form::Native).await?;
+            }
+            if plaintext.as_deref().is_some_and(secrets::is_encrypted) {
+                let message = format!(
+                    "{name} is encrypted twice, and only the outer layer is opened; run `sops decrypt -i` on it once"
+                );
+                scope.warnings.add("encrypted-twice", message);
             }
             if self.has_manifests {
                 plaintext = plaintext.map(|it| without_empty(&it));

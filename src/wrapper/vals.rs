@@ -45,9 +45,12 @@ impl Vals {
 
     /// `place` says where `bytes` come from.
     pub(super) fn check(&self, place: &str, bytes: &[u8]) -> anyhow::Result<()> {
-        // The second form is a reference in base64, as a Secret holds it.
+        // A `#` within a word or in quotes starts no comment. The second form is
+        // a reference in base64, as a Secret holds it.
         static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r#"(?m)^[^#\n]*(ref\+[a-z0-9_]+://|: "?cmVmK[23][A-Za-z0-9+/]{8})"#)
+            pattern(
+                r#"(?m)^(?:[^#\n]|[^\s#]#+|"[^"\n]*"|'[^'\n]*')*(ref\+[a-z0-9_]+://|: "?cmVmK[23][A-Za-z0-9+/]{8})"#,
+            )
         });
         ensure!(
             !REFERENCE.is_match(&text::decode(bytes)),

@@ -137,10 +137,11 @@ impl Build {
 
     /// What a successful kustomize printed, or the cause of its failure.
     pub fn outcome(&self, output: Output, copy: &PrivateCopy) -> Result<Vec<u8>, Error> {
-        /// kustomize tries each directory as a file first, and reports that too.
+        /// kustomize tries each directory as a file first, and reports that too. Temporary names
+        /// and addresses would make each failure look new.
         static NOISE: LazyLock<Regex> = LazyLock::new(|| {
             pattern(
-                r"(?m)^# Warning: .*\n|^Error: |accumulating (?:resources|components): (?:accumulation err='accumulating resources from '[^']*': read [^']*: is a directory': |accumulateDirectory: )?|kust-plugin-config-\d+|kustomize-helm-\d+",
+                r"(?m)^# Warning: .*\n|^Error: |accumulating (?:resources|components): (?:accumulation err='accumulating resources from '[^']*': read [^']*: is a directory': |accumulateDirectory: )?|: failure in plugin configured via \S+; exit status \d+| &\{0x[0-9a-f]+ <nil>\}|kust-plugin-config-\d+|kustomize-helm-\d+",
             )
         });
         if output.status.success() {

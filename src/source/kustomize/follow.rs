@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::copy::Files;
 use super::fields::{self, HelmChart, PLUGIN_FIELDS, References, Role};
-use super::ksops;
+use super::{ksops, mistakes};
 use crate::manifest::{self, Content, Node, Scalar};
 use crate::repositories::Wanted;
 use crate::request::{Error, Target};
@@ -206,6 +206,9 @@ impl Walk<'_> {
         if !matches!(role, Role::Data | Role::Values) {
             self.warn_if_empty(&real, &bytes);
         }
+        if role == Role::Resource {
+            mistakes::warn_if_generator(&self.shown(&real), &bytes, &self.target.scope);
+        }
         if !sops::may_be_encrypted(&bytes) || self.start.only_ksops && !role.is_ksops() {
             return Ok(());
         }
@@ -266,6 +269,7 @@ impl Walk<'_> {
                 self.references(from, References::of_builtin(plugin));
             } else if ksops::is_generator(plugin) {
                 self.found.has_ksops = true;
+                mistakes::check_generator(plugin, &self.shown(file), &self.target.scope)?;
                 self.references(from, References::of_ksops(plugin));
             } else if kind == "List" {
                 self.plugins(file, root, fields::list(plugin, "items"))?;

@@ -114,7 +114,7 @@ fn generate(configuration: &Path) -> Result<String, String> {
         return Err(named("it has neither files nor secretFrom; add one".into()));
     }
     let files = list(generator, "files").iter();
-    let files = files.map(|path| Ok(decode(&read(path.text())?).into_owned()));
+    let files = files.map(|path| objects(path.text()));
     let secrets = list(generator, "secretFrom").iter().map(secret);
     let manifests: Result<Vec<_>, _> = files.chain(secrets).collect();
     let ended = |text: &String| if text.ends_with('\n') { "" } else { "\n" };
@@ -122,6 +122,23 @@ fn generate(configuration: &Path) -> Result<String, String> {
     Ok(String::from_iter(
         manifests.map(|text| format!("---\n{text}{}", ended(&text))),
     ))
+}
+
+/// kustomize would refuse a file that is no manifest too, but without naming it.
+fn objects(path: &str) -> Result<String, String> {
+    let text = decode(&read(path)?).into_owned();
+    // sops prints an empty document as `{}`.
+    let is_empty = |root: &Node| root.is_mapping() && root.entries().is_empty();
+    let is_stray = |root: &Node| !is_empty(root) && root.text_at(&["kind"]).is_none();
+    let has_stray = manifest::documents(&text)
+        .iter()
+        .any(|(_, root)| root.as_ref().is_ok_and(is_stray));
+    if has_stray {
+        return Err(format!(
+            "{path} has a document without a kind; to make a Secret of the file, list it under secretFrom"
+        ));
+    }
+    Ok(text)
 }
 
 fn secret(from: &Node) -> Result<String, String> {

@@ -7,9 +7,11 @@ mod fields;
 mod follow;
 mod images;
 mod ksops;
+mod mistakes;
 
 pub use build::{Build, Run};
 pub use ksops::play_ksops;
+pub(super) use mistakes::warn_if_generator;
 
 use std::path::Path;
 use std::sync::Arc;

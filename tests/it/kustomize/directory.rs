@@ -186,3 +186,19 @@ fn a_broken_manifest_is_an_error_that_names_it() {
         twins.repo.remove(&path);
     }
 }
+
+#[test]
+fn a_custom_resource_is_decrypted_as_its_warning_advises() {
+    let twins = Twins::new();
+    let issuer = "apiVersion: cert-manager.io/v1\nkind: Issuer\nmetadata: {name: i}\ndata: {token: hunter2}\n";
+    let strict = || {
+        twins
+            .sidecar
+            .generate(&twins.app(".").param("strict", "true"))
+    };
+    twins.sealed("i.yaml", issuer);
+    fails(strict(), &["stays encrypted", "encrypt its apiVersion too"]);
+    let flags = ["--encrypted-regex", "^(apiVersion|data)$"];
+    twins.write("i.yaml", &twins.key.encrypt_with("i.yaml", issuer, &flags));
+    assert_eq!(strict().unwrap(), Objects::parse(issuer));
+}

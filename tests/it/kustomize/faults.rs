@@ -158,3 +158,21 @@ replacements:
     let masked = render(&["render", "--mask-secrets"]);
     assert!(!masked.contains("-secret"), "{masked}");
 }
+
+#[test]
+fn a_file_that_is_encrypted_twice_is_a_warning() {
+    let twins = Twins::new();
+    let strict = || {
+        twins
+            .sidecar
+            .generate(&twins.app(".").param("strict", "true"))
+    };
+    let once = twins.key.encrypt("tls.key", "hunter2");
+    twins
+        .write("kustomization.yaml", "secretGenerator: [{name: s, files: [tls.key], options: {disableNameSuffixHash: true}}]\n")
+        .write("tls.key", &once);
+    assert_eq!(strict().unwrap().secret("s", "tls.key"), "hunter2");
+    twins.encrypted("tls.key", &once);
+    assert_eq!(twins.render(".").unwrap().secret("s", "tls.key"), once);
+    fails(strict(), &["tls.key is encrypted twice"]);
+}

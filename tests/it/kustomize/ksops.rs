@@ -131,6 +131,8 @@ fn a_faulty_generator_is_named_and_its_secrets_are_not() {
     twins
         .write("kustomization.yaml", "generators: [g.yaml]\n")
         .write("plain.yaml", &secret("s", "x"))
+        .encrypted("values.yaml", "password: hunter2\n")
+        .sealed("s.yaml", &secret("s", "hunter2"))
         .encrypted("a.env", "A=fine\nB=\"hunter2\n");
     for (body, cause) in [
         ("files: [plain.yaml]\n", "plain.yaml is not encrypted"),
@@ -146,10 +148,76 @@ fn a_faulty_generator_is_named_and_its_secrets_are_not() {
             "secretFrom: [{metadata: {name: s}, envs: [a.env]}]\n",
             "a.env: line 2",
         ),
+        (
+            "files: [values.yaml]\n",
+            "values.yaml has a document without a kind",
+        ),
+        (
+            "files: s.yaml\n",
+            "g.yaml: files of a ksops generator must be a list of paths",
+        ),
+        ("files: [{path: s.yaml}]\n", "must be a list of paths"),
+        (
+            "files: [s.yaml]\nsecretFrom: {metadata: {name: e}, envs: [a.env]}\n",
+            "secretFrom of a ksops generator must be a list of maps",
+        ),
+        (
+            "secretFrom: [{metadata: {name: e}, envs: a.env}]\n",
+            "envs of a ksops generator must be a list of paths",
+        ),
+        (
+            "secretFrom: [{metadata: {name: e, labels: [a]}, files: [s.yaml]}]\n",
+            "labels of a ksops generator must be a map",
+        ),
+        (
+            "files: [s.yaml]\nsecretFromTemplate: [{template: {}}]\n",
+            "only in a fork of KSOPS",
+        ),
     ] {
         twins.write("g.yaml", &ksops("g", body));
         let message = fails(twins.render("."), &[cause]);
-        assert!(!message.contains("hunter2"), "{message}");
+        assert!(
+            !message.contains("hunter2") && !message.contains("scratch"),
+            "{message}"
+        );
         assert_eq!(twins.render(".").unwrap_err(), message);
     }
+    twins
+        .write("g.yaml", &ksops("g", "files: [s.yaml]\n"))
+        .write(
+            "kustomization.yaml",
+            "resources: [s.yaml]\ngenerators: [g.yaml]\n",
+        );
+    fails(twins.render("."), &["merging from generator: id"]);
+}
+
+#[test]
+fn a_misspelt_field_and_a_generator_that_is_not_run_are_warnings() {
+    let twins = Twins::new();
+    let strict = || {
+        twins
+            .sidecar
+            .generate(&twins.app(".").param("strict", "true"))
+    };
+    twins
+        .sealed("s.yaml", &format!("{}---\n", secret("s", "hunter2")))
+        .write("kustomization.yaml", "generators: [g.yaml]\n")
+        .write("g.yaml", &ksops("g", "Files: [s.yaml]\nsecretFrom:\n"));
+    assert_eq!(strict().unwrap().names(), ["Secret/s"]);
+    for (body, field) in [
+        ("secretsFrom: []", "secretsFrom"),
+        ("secretFrom: [{metadata: {name: e}, env: [a.env]}]", "env"),
+        ("secretFrom: [{metadata: {name: e, envs: [a.env]}}]", "envs"),
+    ] {
+        twins.write("g.yaml", &ksops("g", &format!("files: [s.yaml]\n{body}\n")));
+        assert_eq!(
+            twins.render(".").unwrap().secret("s", "password"),
+            "hunter2"
+        );
+        fails(strict(), &[&format!("g.yaml: \"{field}\" is ignored")]);
+    }
+    twins.write("kustomization.yaml", "resources: [g.yaml]\n");
+    fails(strict(), &["g.yaml holds a ksops generator"]);
+    twins.repo.remove("kustomization.yaml");
+    fails(strict(), &["g.yaml holds a ksops generator"]);
 }

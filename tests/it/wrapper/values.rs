@@ -231,14 +231,23 @@ fn what_helm_secrets_would_give_to_vals_is_refused() {
         "app/refs.yaml",
         "password: ref+awssecrets://db#/password\r\n",
     )
-    .write("app/plain.yaml", "greeting: hi # not ref+echo://this\n");
+    .write(
+        "app/line.json",
+        r#"{"greeting": "room #1", "password": "ref+echo://it"}"#,
+    )
+    .write(
+        "app/plain.yaml",
+        "## ref+echo://no\ngreeting: 'hi' # not ref+echo://this\n",
+    );
     let call =
         |flags: &str| wrapper(Helm::V4, &repo, &format!("template web . {flags}")).envs(key.env());
     let vals = |flags: &str| call(flags).env("HELM_SECRETS_BACKEND", "vals");
     for (flags, place) in [
         ("-f refs.yaml", "refs.yaml"),
         ("-f secrets://refs.yaml", "refs.yaml"),
+        ("-f line.json", "line.json"),
         ("--set password=ref+echo://it", "--set"),
+        ("--set greeting=a#b,password=ref+echo://it", "--set"),
         (
             "--set-file password=secrets+literal://ref+echo://it",
             "--set-file",
