@@ -1,4 +1,4 @@
-# Behaves as argo-cd-helmfile did, so that its Applications need no edit. List it after `sidecar`.
+# Turns on discovery and force-namespace, as argo-cd-helmfile had them. List it after `sidecar`.
 # Without discovery, its auto-detected apps would turn into empty directories and be pruned.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component

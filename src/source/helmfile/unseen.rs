@@ -8,7 +8,6 @@ use memchr::memmem;
 use regex::bytes::{Match, Regex};
 
 use super::mentions;
-
 use crate::text::byte_pattern;
 
 /// So much of a commit's hash is taken for the hash.
@@ -23,9 +22,9 @@ static NAMES: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The functions and the vals provider that read variables. The group is a name that is spelled out.
 static READS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r#"(?-u)(?:^|[^\w.$]|\\[nrt])(?:env|requiredEnv)\b(?:\s+"(\w+)")?|expandenv|envsubst"#;
-    Regex::new(pattern).expect("the pattern is a literal that the tests compile")
+    byte_pattern(
+        r#"(?-u)(?:^|[^\w.$]|\\[nrt])(?:env|requiredEnv)\b(?:\s+"(\w+)")?|expandenv|envsubst"#,
+    )
 });
 
 /// The branch, tag or commit that the Application names.
