@@ -10,7 +10,7 @@ use serde_json::Value;
 use zeroize::Zeroizing;
 
 use super::encrypted::{Encrypted, is_only_metadata};
-use super::kustomize::warn_if_generator;
+use super::generator::warn_if_generator;
 use super::{Context, Outputs};
 use crate::manifest::{self, Origin};
 use crate::request::{Error, Parameters, Target};

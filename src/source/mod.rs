@@ -3,6 +3,7 @@
 mod chart;
 pub mod directory;
 mod encrypted;
+mod generator;
 pub mod helmfile;
 pub mod keyless;
 pub mod kustomize;

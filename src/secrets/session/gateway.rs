@@ -27,26 +27,24 @@ impl Session {
 
     /// As `check`, for a file that may only have been looked at: if it does not open, that is no refusal.
     pub async fn try_check(&self, name: &str, bytes: &[u8]) -> bool {
-        // The program knows nothing of placeholders, and may have found the user's key by itself.
-        if self.0.scope.no_decrypt {
-            self.mask_if_held(bytes).await;
-            return false;
-        }
         let Ok(Some(file)) = self.parse(name, bytes).await else {
             return false;
         };
         self.data_key(file.metadata()).await.is_ok() && self.check(name, bytes).await.is_ok()
     }
 
-    /// Masks a file's values if an age or PGP key opens it. It calls no service, and logs nothing.
-    pub async fn mask_if_held(&self, bytes: &[u8]) {
+    /// Masks a file's values if an age or PGP key opens it, and says whether one did. It calls no
+    /// service, and logs nothing.
+    pub async fn mask_if_held(&self, bytes: &[u8]) -> bool {
         let Ok(Some(file)) = self.parse("", bytes).await else {
-            return;
+            return false;
         };
         let unlocked = self.0.keys.unlock_locally(&self.0.scope, file.metadata());
-        if let Some(Ok(decrypted)) = unlocked.await.map(|it| file.decrypt(&it.data_key)) {
-            self.0.redactor.add_decrypted(decrypted.secrets());
-        }
+        let Some(Ok(decrypted)) = unlocked.await.map(|it| file.decrypt(&it.data_key)) else {
+            return false;
+        };
+        self.0.redactor.add_decrypted(decrypted.secrets());
+        true
     }
 
     /// Opens the file as `check` does, and gives what sops expects for `key`. `None` if sops must

@@ -12,6 +12,7 @@ use crate::manifest::{self, Content, Node, Scalar};
 use crate::repositories::Wanted;
 use crate::request::{Error, Target};
 use crate::source::encrypted::Encrypted;
+use crate::source::generator::{is_generator, warn_if_generator};
 use crate::workspace::{Kind, PathError, lexical};
 use crate::{sops, text};
 
@@ -207,7 +208,7 @@ impl Walk<'_> {
             self.warn_if_empty(&real, &bytes);
         }
         if role == Role::Resource {
-            mistakes::warn_if_generator(&self.shown(&real), &bytes, &self.target.scope);
+            warn_if_generator(&self.shown(&real), &bytes, &self.target.scope);
         }
         if !sops::may_be_encrypted(&bytes) || self.start.only_ksops && !role.is_ksops() {
             return Ok(());
@@ -267,7 +268,7 @@ impl Walk<'_> {
             let kind = fields::text(plugin, "kind");
             if fields::text(plugin, "apiVersion") == "builtin" {
                 self.references(from, References::of_builtin(plugin));
-            } else if ksops::is_generator(plugin) {
+            } else if is_generator(plugin) {
                 self.found.has_ksops = true;
                 mistakes::check_generator(plugin, &self.shown(file), &self.target.scope)?;
                 self.references(from, References::of_ksops(plugin));

@@ -12,27 +12,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::dotenv;
 use super::fields::{field, list, split_key, text};
 use crate::manifest::{self, Content, Node, Scalar};
+use crate::source::generator::{FUNCTION, NAME, is_generator};
 use crate::text::decode;
 use crate::workspace::lexical;
 
-const NAME: &str = "ksops";
 const API_VERSION: &str = "viaduct.ai/v1";
-
-/// The annotations with which a plugin's configuration chooses its program.
-const FUNCTION: [&str; 2] = ["config.kubernetes.io/function", "config.k8s.io/function"];
-
-/// Whether a plugin's configuration is for ksops: by its kind, or by the program that it names.
-pub fn is_generator(plugin: &Node) -> bool {
-    let names_ksops = |key: &&str| {
-        let function = plugin.text_at(&["metadata", "annotations", key]);
-        let function = manifest::parse_file(function.unwrap_or_default()).unwrap_or_default();
-        let path = function
-            .first()
-            .and_then(|it| it.text_at(&["exec", "path"]));
-        path.is_some_and(|path| Path::new(path).ends_with(NAME))
-    };
-    text(plugin, "kind") == NAME || FUNCTION.iter().any(names_ksops)
-}
 
 /// Makes each ksops generator use the plugin of [`install`], wherever it expects its program.
 /// Gives the file's new text, if it has any such generator.

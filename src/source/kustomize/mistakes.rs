@@ -1,11 +1,9 @@
 //! Mistakes in a ksops generator that would leave out a Secret, or some of its keys, without a word.
 
 use super::fields::{field, list};
-use super::ksops::is_generator;
 use crate::config::Scope;
-use crate::manifest::{self, Content, Node};
+use crate::manifest::{Content, Node};
 use crate::request::Error;
-use crate::text::decode;
 
 const GENERATOR: [&str; 5] = ["apiVersion", "kind", "metadata", "files", "secretFrom"];
 const SECRET: [&str; 5] = ["metadata", "type", "files", "binaryFiles", "envs"];
@@ -62,22 +60,4 @@ fn is_paths(node: &Node) -> bool {
 
 fn is_maps(node: &Node) -> bool {
     matches!(&node.content, Content::Sequence(items) if items.iter().all(Node::is_mapping))
-}
-
-/// For a file whose documents are deployed as they are.
-pub fn warn_if_generator(file: &str, bytes: &[u8], scope: &Scope) {
-    if memchr::memmem::find(bytes, b"ksops").is_none() {
-        return;
-    }
-    let text = decode(bytes);
-    let documents = manifest::documents(&text);
-    if documents
-        .iter()
-        .any(|(_, root)| root.as_ref().is_ok_and(is_generator))
-    {
-        let message = format!(
-            "{file} holds a ksops generator, which makes no Secret here; list it under `generators` in a kustomization"
-        );
-        scope.warnings.add("ksops", message);
-    }
 }

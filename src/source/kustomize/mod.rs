@@ -11,7 +11,6 @@ mod mistakes;
 
 pub use build::{Build, Run};
 pub use ksops::play_ksops;
-pub(super) use mistakes::warn_if_generator;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -217,7 +217,14 @@ pub fn every_app_of_a_monorepo_renders_as_in_argo_cd(stack: &Stack) {
             .shell(&format!("argocd app manifests {name}"))
             .objects();
         let ours = std::fs::read_to_string(out.path().join(format!("{name}.yaml"))).unwrap();
-        comparable(Objects::parse(&ours)).assert_same_as(&comparable(theirs));
+        let mut ours = Objects::parse(&ours);
+        // Argo CD's controller puts what has no namespace into the destination.
+        let destination = if name == "mono-root" { "argocd" } else { &name };
+        for object in &mut ours.0 {
+            let metadata = object["metadata"].as_object_mut().unwrap();
+            metadata.entry("namespace").or_insert(json!(destination));
+        }
+        comparable(ours).assert_same_as(&comparable(theirs));
     }
 }
 

@@ -423,7 +423,7 @@ fn an_app_that_reads_an_absent_submodule_is_skipped() {
 #[test]
 fn an_app_asked_for_by_name_is_its_parents_version_and_differs_once_it_is_skipped() {
     let repo = Repo::new();
-    let patch = "{target: {kind: Application}, patch: '[{op: replace, path: /spec/source/path, value: patched}]'}";
+    let patch = "{target: {kind: Application}, patch: '- {op: replace, path: /spec/source/path, value: patched}'}";
     repo.write(
         "argocd/root.yaml",
         application("root", "path: argocd/children"),

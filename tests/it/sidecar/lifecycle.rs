@@ -13,6 +13,8 @@ fn sigterm_lets_requests_finish_and_a_second_one_does_not() {
     as_each_user(|user| {
         for insist in [false, true] {
             let sidecar = user.sidecar().start();
+            // Until then, one of its processes belongs to no request.
+            sidecar.wait_until(|| sidecar.logs().contains("found helmfile"));
             let held = Held::start(&sidecar, &app);
             let processes = descendants(sidecar.pid());
             sidecar.signal(Signal::TERM);

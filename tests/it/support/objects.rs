@@ -66,7 +66,8 @@ impl Objects {
         let data = secret["data"][key]
             .as_str()
             .unwrap_or_else(|| panic!("no {key} in {secret}"));
-        String::from_utf8(BASE64_STANDARD.decode(data).unwrap()).unwrap()
+        // kustomize wraps long values.
+        String::from_utf8(BASE64_STANDARD.decode(data.replace('\n', "")).unwrap()).unwrap()
     }
 
     /// Asserts that these are the oracle's objects, in any order. The one difference allowed is a

@@ -196,8 +196,14 @@ impl Gateway {
         };
         for file in opened {
             let has_key = || presented.iter().any(|key| key.is_in(&file.bytes, limits));
-            if (holds_keys || has_key()) && self.secrets.try_check(&file.name, &file.bytes).await {
+            if !holds_keys && !has_key() {
+                continue;
+            }
+            if self.secrets.try_check(&file.name, &file.bytes).await {
                 self.note(Answered::File(file.name, digest_of(&file.bytes)));
+            } else if self.secrets.mask_if_held(&file.bytes).await {
+                // helmfile knows nothing of placeholders, and a replay would not mask what it opened.
+                lock(&self.state).unrepeatable = true;
             }
         }
     }

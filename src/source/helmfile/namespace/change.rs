@@ -1,5 +1,7 @@
 //! What an edit makes of a file's text.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use base64::prelude::*;
@@ -9,6 +11,19 @@ use crate::text::{byte_pattern, pattern};
 
 /// helmfile cuts a state file here, and renders each part with what the earlier ones have set.
 const BETWEEN_PARTS: &[u8] = b"\n---\n";
+
+/// A label with the namespace that a release names itself, which `--namespace` would hide.
+pub const OWN_NAMESPACE: &str = "tiphys-namespace";
+
+/// What is added to each state file, beside what the choice takes.
+#[derive(Clone, Copy)]
+pub enum Parts<'a> {
+    None,
+    /// The label [`OWN_NAMESPACE`].
+    Label,
+    /// A template with the namespace, which each release inherits before the file's own defaults.
+    Inherited(Option<&'a HashMap<PathBuf, Vec<String>>>),
+}
 
 /// What becomes of a file.
 pub enum Change {

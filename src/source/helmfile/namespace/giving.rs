@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::prelude::*;
 use serde_json::json;
 
-use super::change::{Amendment, Change, with_needs_in};
+use super::change::{Amendment, Change, OWN_NAMESPACE, Parts, with_needs_in};
 use super::edit::Edit;
 use super::states::{Declared, States};
 use crate::request::Error;
@@ -15,21 +15,8 @@ use crate::source::helmfile::command::{Choice, CommandLine, Way};
 use crate::source::helmfile::described;
 use crate::source::helmfile::run::{Runner, Variant};
 
-/// A label with the namespace that a release names itself, which `--namespace` would hide.
-pub const OWN_NAMESPACE: &str = "tiphys-namespace";
-
-/// A label with that or else the destination, by which selectors tell releases of one name apart.
+/// A label with a release's namespace or else the destination, by which selectors tell releases of one name apart.
 pub const PLACE: &str = "tiphys-place";
-
-/// What is added to each state file, beside what the choice takes.
-#[derive(Clone, Copy)]
-pub enum Parts<'a> {
-    None,
-    /// The label [`OWN_NAMESPACE`].
-    Label,
-    /// A template with the namespace, which each release inherits before the file's own defaults.
-    Inherited(Option<&'a HashMap<PathBuf, Vec<String>>>),
-}
 
 /// Selectors for these releases, and for none that has the name of one in another namespace.
 pub fn exactly<'a>(

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::change::{OWN_NAMESPACE, Parts};
 use super::edit::Edit;
-use super::giving::{OWN_NAMESPACE, Parts};
 use crate::process::Use;
 use crate::request::Error;
 use crate::source::helmfile::broker::Job;
