@@ -28,6 +28,7 @@ pub struct Source {
 /// A source that lends its files to the others, as in `$values/file.yaml`.
 pub struct Ref {
     pub name: String,
+    pub repo_url: String,
     /// See [`repository`].
     pub repository: String,
     pub target_revision: String,
@@ -41,9 +42,11 @@ impl Ref {
         let Some(name) = field.get("ref").word()? else {
             return Ok(None);
         };
-        let own = repository(field.get("repoURL").word()?.unwrap_or_default());
+        let url = field.get("repoURL").word()?.unwrap_or_default();
+        let own = repository(url);
         let differs = |it: &Source| it.chart.is_none() && repository(&it.repo_url) != own;
         Ok(Some(Self {
+            repo_url: url.into(),
             name: name.to_owned(),
             is_elsewhere: sources.iter().any(differs),
             repository: own,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
@@ -90,6 +90,18 @@ impl Fleet<'_> {
                 self.locate(side, &name, &source.target_revision).await?
             }
         };
+        let lenders = source.borrowed(&application.refs).into_iter();
+        for ((lender, _), (files, _)) in lenders.zip(&borrowed) {
+            if self.reach == Reach::Everything
+                && lender.repo_url == source.repo_url
+                && files.provenance.revision != snapshot.provenance.revision
+            {
+                bail!(
+                    "Argo CD refuses ${}, which is another commit of the chart's own repository; give both sources one targetRevision",
+                    lender.name
+                );
+            }
+        }
         self.check_submodules(&snapshot, &[&lexical(&source.path)])?;
         let workspace = self.checkout.lend(&snapshot).await?;
         let repo = workspace.repo();

@@ -164,7 +164,7 @@ pub fn every_app_of_a_monorepo_renders_as_in_argo_cd(stack: &Stack) {
         ),
         (
             "lent",
-            json!([{ "path": "chart", "targetRevision": "v1", "helm": { "valueFiles": ["$v/values.yaml"] } }, { "ref": "v" }]),
+            json!([{ "path": "chart", "helm": { "valueFiles": ["$v/values.yaml"] } }, { "ref": "v" }]),
         ),
     ];
     let mut names = Vec::new();
@@ -212,7 +212,8 @@ pub fn every_app_of_a_monorepo_renders_as_in_argo_cd(stack: &Stack) {
     .ok();
     assert_eq!(std::fs::read_dir(&out).unwrap().count(), names.len());
     for name in names {
-        stack.application(&name).refresh("normal");
+        let state = stack.application(&name).refresh("normal");
+        assert!(state["conditions"].is_null(), "{name}: {state}");
         let theirs = stack
             .shell(&format!("argocd app manifests {name}"))
             .objects();

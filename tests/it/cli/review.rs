@@ -399,6 +399,12 @@ fn a_file_that_an_applications_settings_reach_through_a_link_counts() {
         run_in(&repo, "paths --application apps.yaml --app edited").ok(),
         ".;/shared/kustomization.yaml\n"
     );
+
+    // The tag and the branch have parted.
+    repo.commit();
+    let diff = run_in(&repo, "diff HEAD --apps apps.yaml --app lent");
+    let text = assert_review(diff, "lent=failed", 2);
+    assert_has(&text, &["Argo CD refuses $v", "one targetRevision"]);
 }
 
 #[test]
