@@ -74,7 +74,8 @@ pub fn commands() -> Vec<(String, clap::Command)> {
 
 /// Every plugin parameter, with its type. All are announced where no source is detected.
 pub fn parameters() -> BTreeMap<String, String> {
-    let announced = tiphys(["parameters"]).dir(&Repo::new()).ok();
+    let empty = Repo::new();
+    let announced = tiphys(["parameters"]).dir(&empty).ok();
     let announced: Vec<Value> = serde_json::from_str(&announced).unwrap();
     let typed = |parameter: &Value| {
         let field = |name: &str| parameter[name].as_str().unwrap().to_owned();

@@ -117,7 +117,7 @@ impl Comparison<'_> {
             let text = both().fold(text.to_owned(), |text, entry| entry.redact(&text));
             text.replace(|c: char| c.is_control() && c != '\n', " ")
         };
-        let application = both().filter_map(|it| it.application.as_ref()).last();
+        let application = both().filter_map(|it| it.application.as_ref()).next_back();
         let name = application.map_or(&key.name, |it| &it.name);
         let needs_keys = gaps.iter().flatten().any(|it| it.cause == Cause::NeedsKeys);
         Ok(AppReport {

@@ -109,7 +109,7 @@ fn files_work_as_people_save_them() {
             .collect()
     };
     let shouting = |text: &str| text.replace("true", "\"True\"").trim_end().into();
-    let savers: [&dyn Fn(&str) -> Vec<u8>; 3] = [&windows, &wide, &shouting];
+    let savers = [windows, wide, shouting];
     for save in savers {
         repo.write("argocd/SET.YAML", save(&clean))
             .write("envs/shop.yaml", save(config));

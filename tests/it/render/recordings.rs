@@ -460,7 +460,7 @@ fn kept_objects_follow_a_definition_in_another_release() {
 #[test]
 fn an_app_that_names_each_tag_is_replayed_unless_it_reads_that() {
     let sidecar = Sidecar::start();
-    let server = RepoServer::start(&sidecar.sockets());
+    let server = RepoServer::start(sidecar.sockets());
     let hidden = r#"env (print "ARGOCD" "_APP" "_SOURCE_TARGET_REV" "ISION")"#;
     for (number, (template, second, said)) in [
         ("\"same\"", "same", "replayed"),
