@@ -121,11 +121,9 @@ impl Tree {
 
     /// Has the held files written that this use of `path` needs.
     pub(super) fn fetch(&self, how: Use, path: &Path) -> Result<(), PathError> {
-        let Roots {
-            root, repo, held, ..
-        } = &*self.0;
+        let held = &self.0.held;
         let fetched = held.is_done().and_then(|is_done| {
-            let goal = (!is_done).then(|| leads_to(&repo.join(path), root));
+            let goal = (!is_done).then(|| self.goal(&self.0.repo.join(path)));
             goal.flatten()
                 .map_or(Ok(()), |goal| held.write(&goal, how == Use::List))
         });
@@ -134,6 +132,19 @@ impl Tree {
             path: path(),
             cause,
         })
+    }
+
+    fn goal(&self, absolute: &Path) -> Option<PathBuf> {
+        let above = absolute.parent().filter(|it| self.is_direct(it));
+        leads_to(absolute, above.unwrap_or(&self.0.root))
+    }
+
+    /// Whether `absolute` surely exists in the tree, with no link or `..` on its way. One system
+    /// call tells, where resolving takes one for each name.
+    fn is_direct(&self, absolute: &Path) -> bool {
+        let is_name = |part| matches!(part, Component::Normal(_));
+        let below = absolute.strip_prefix(&self.0.root);
+        below.is_ok_and(|it| it.components().all(is_name) && has_no_link(&self.0.dir, it))
     }
 
     fn announce(&self, how: Use, path: &Path) -> Result<(), PathError> {
@@ -319,7 +330,11 @@ impl Tree {
         let absolute = self.0.repo.join(path);
         let resolved = absolute.ancestors().find_map(|known| {
             let rest = absolute.strip_prefix(known).ok()?;
-            Some(lexical(&known.canonicalize().ok()?.join(rest)))
+            let real = match self.is_direct(known) {
+                true => known.to_owned(),
+                false => known.canonicalize().ok()?,
+            };
+            Some(lexical(&real.join(rest)))
         });
         let found = resolved.and_then(|resolved| {
             let below =
@@ -357,6 +372,18 @@ impl Tree {
             },
         }
     }
+}
+
+#[cfg(target_os = "linux")]
+fn has_no_link(dir: &Dir, below: &Path) -> bool {
+    use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+    let (how, way) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+    openat2(dir, below, how, Mode::empty(), way).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_no_link(_: &Dir, _: &Path) -> bool {
+    false
 }
 
 /// Drops `.` and resolves `..` without looking at the file system.
