@@ -137,7 +137,9 @@ fn nothing_grows_and_no_answer_is_wrong() {
     let archives = [repo.path(), large_crds().0.path()].map(plugin::archive);
     let archives = [&*archives[0], &*archives[1]];
     let stalled = HttpServer::listen(None, |_, _| None);
+    // The first round fills this cache, so whatever grows later is a leak.
     let sidecar = Sidecar::builder()
+        .config("limits: {releaseCacheSize: 512Ki}")
         .envs(key.env())
         .env("TIPHYS_MEMORY_LIMIT", "1536Mi")
         .start();
