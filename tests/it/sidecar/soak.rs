@@ -137,7 +137,7 @@ fn nothing_grows_and_no_answer_is_wrong() {
     let archives = [repo.path(), large_crds().0.path()].map(plugin::archive);
     let archives = [&*archives[0], &*archives[1]];
     let stalled = HttpServer::listen(None, |_, _| None);
-    // The first round fills this cache, so whatever grows later is a leak.
+    // The first round fills this cache, so that its growth is not taken for a leak.
     let sidecar = Sidecar::builder()
         .config("limits: {releaseCacheSize: 512Ki}")
         .envs(key.env())
